@@ -1,0 +1,34 @@
+"""The Swin Transformer backbone for OpenMMLab.
+
+Importing the package patches nothing and loads no torch: each name below is imported on first use,
+so that the command line and the start-up hook stay quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mmswin.backbones import SwinTransformer as SwinTransformer
+    from mmswin.backbones import SwinTransformerV2 as SwinTransformerV2
+    from mmswin.ops import WindowGeometry as WindowGeometry
+    from mmswin.ops import window_attention as window_attention
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "SwinTransformer": "mmswin.backbones",
+    "SwinTransformerV2": "mmswin.backbones",
+    "WindowGeometry": "mmswin.ops",
+    "window_attention": "mmswin.ops",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mmswin' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,52 @@
+"""The errors that a user can put right. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class MMSwinError(Exception):
+    """A mistake in input or set-up, with a message that gives the cause and the remedy."""
+
+
+class ArgumentError(MMSwinError, ValueError):
+    """An argument or config value that cannot be used."""
+
+
+class UnknownArgumentError(MMSwinError, TypeError):
+    """An argument that the class does not take."""
+
+
+class BackendError(MMSwinError, RuntimeError):
+    """An attention back end, asked for by name, that cannot run this call."""
+
+
+class CheckpointError(MMSwinError, RuntimeError):
+    """A checkpoint that cannot be read, or that does not fit the model."""
+
+
+class MissingOperatorError(MMSwinError, NotImplementedError):
+    """One of mmcv's compiled operators that has no substitute."""
+
+    def __str__(self) -> str:
+        return (
+            f"This model needs mmcv's compiled operator {self.args[0]}, which mmcv-lite lacks and "
+            "mmswin does not supply. Replace mmcv-lite with compiled mmcv: `pip uninstall "
+            "mmcv-lite`, then `conda install -c conda-forge mmcv=2.1.0`, or build it with "
+            "`pip install --no-build-isolation mmcv==2.1.0` (needs a C++ compiler)."
+        )
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest choice; empty if none is near."""
+    nearest = get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    """Refuse ``value`` for the argument ``name`` unless it is one of ``choices``."""
+    choices = list(choices)
+    if value not in choices:
+        raise ArgumentError(
+            f"{name}={value!r} is not one of {', '.join(map(repr, choices))}."
+            + did_you_mean(str(value), choices)
+        )

@@ -1,0 +1,100 @@
+"""Attention through torch's ``scaled_dot_product_attention``, on any device.
+
+One gather does the padding, shift and partition, and one more undoes them. Only windows in the last
+row or column need the shift mask, so the gather sorts windows into at most four groups, each of
+which shares one ``[heads, N, N]`` bias. No mask per window is ever built.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mmswin.ops.call import AttentionCall
+from mmswin.ops.geometry import SHIFT_MASK, Axis, WindowGeometry, window_bias
+from mmswin.ops.precision import autocast_off
+from mmswin.ops.tracing import cached_constant, is_exporting
+
+
+class _Group(NamedTuple):
+    windows: int  # in the whole batch
+    apart: Tensor | None  # [N, N]: the pairs that the shift mask separates
+
+
+class _Plan(NamedTuple):
+    source: Tensor  # the token in each slot; any token where the slot is padding
+    padding: Tensor | None  # [slots, 1]: whether the slot is padding
+    slot: Tensor  # the slot of each token
+    groups: list[_Group]
+
+
+def refusal(call: AttentionCall) -> str | None:
+    if is_exporting():
+        return "its grouping of windows would tie the exported graph to one input size"
+    return None
+
+
+def run(call: AttentionCall) -> Tensor:
+    qkv, (rows, columns) = call.qkv, call.geometry.window
+    batch, height, width, channels = qkv.shape
+    plan = _plan(qkv, batch, height, width, call.geometry)
+
+    tokens = qkv.flatten(0, 2).index_select(0, plan.source)
+    if plan.padding is not None:
+        tokens = torch.where(plan.padding, call.pad_value, tokens)
+    sizes = [group.windows for group in plan.groups]
+    windows = tokens.view(sum(sizes), rows * columns, 3, call.heads, call.head_dims)
+    bias = window_bias(call.bias_table, call.geometry.window).to(qkv.dtype)[None]
+
+    outputs = []
+    for group, part in zip(plan.groups, windows.split(sizes), strict=True):
+        query, key, value = (tensor.transpose(1, 2) for tensor in part.unbind(2))
+        mask = bias if group.apart is None else bias + group.apart.to(bias.dtype) * SHIFT_MASK
+        with autocast_off(qkv):
+            output = F.scaled_dot_product_attention(
+                query, key, value, mask, call.dropout_p, scale=call.scale
+            )
+        outputs.append(output.transpose(1, 2))
+    attended = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+    attended = attended.reshape(tokens.shape[0], channels // 3).index_select(0, plan.slot)
+    return attended.view(batch, height, width, channels // 3)
+
+
+@cached_constant
+def _plan(
+    device: torch.device, batch: int, height: int, width: int, geometry: WindowGeometry
+) -> _Plan:
+    rows, columns = geometry.axes(height, width)
+    count = batch * height * width
+    image_start = torch.arange(batch, device=device).view(batch, 1, 1, 1, 1) * (height * width)
+
+    sources, groups = [], []
+    for row_slots, rows_wrap in _runs(rows, device):
+        for column_slots, columns_wrap in _runs(columns, device):
+            row = rows.source(row_slots)[:, None, :, None]
+            column = columns.source(column_slots)[None, :, None, :]
+            is_real = (row < height) & (column < width)
+            source = torch.where(is_real, image_start + row * width + column, count)
+            apart = None
+            if rows_wrap or columns_wrap:
+                region = 2 * rows.wrapped(row_slots[0])[:, None] + columns.wrapped(column_slots[0])
+                apart = region.view(-1, 1) != region.view(1, -1)
+            sources.append(source.flatten())
+            groups.append(_Group(batch * source.shape[1] * source.shape[2], apart))
+
+    source = torch.cat(sources)
+    # Padding slots all land on one spare entry, which is cut off.
+    slot = source.new_empty(count + 1).scatter_(0, source, torch.arange(len(source), device=device))
+    is_padding = source == count
+    padding = is_padding[:, None] if len(source) > count else None
+    return _Plan(source.masked_fill(is_padding, 0), padding, slot[:count], groups)
+
+
+def _runs(axis: Axis, device: torch.device) -> list[tuple[Tensor, bool]]:
+    """Runs of windows as ``[windows, window]`` slots, each with whether the shift wraps in it."""
+    slots = torch.arange(axis.windows * axis.window, device=device).view(-1, axis.window)
+    if axis.shift == 0:
+        return [(slots, False)]
+    last = (slots[-1:], True)
+    return [(slots[:-1], False), last] if axis.windows > 1 else [last]

@@ -1,0 +1,46 @@
+"""Telling a recorded run from an eager one, where sizes are plain numbers and caches are safe."""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+Result = TypeVar("Result")
+
+# torch.compiler gained these two questions in torch 2.3 and 2.7.
+_is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
+_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)
+
+
+def is_exporting() -> bool:
+    """Whether this run is being recorded as a graph that will run without mmswin."""
+    return bool(_is_exporting() or torch.jit.is_tracing())
+
+
+def is_tracing() -> bool:
+    """Whether this run is being recorded at all, so that code must not branch on a size."""
+    return bool(_is_compiling()) or is_exporting()
+
+
+def cached_constant(build: Callable[..., Result]) -> Callable[..., Result]:
+    """Share the tensors of ``build(device, *key)`` between eager calls, blocks and models.
+
+    The result is called with a tensor in place of the device. Callers must not write to what it
+    returns.
+    """
+
+    @functools.lru_cache(maxsize=64)
+    def cached(device: torch.device, *key: Hashable) -> Result:
+        # A tensor made in inference mode could not serve a later training step.
+        with torch.inference_mode(False):
+            return build(device, *key)
+
+    @functools.wraps(build)
+    def lookup(like: Tensor, *key: Hashable) -> Result:
+        if is_tracing() or type(like) not in (Tensor, torch.nn.Parameter):
+            return build(like.device, *key)
+        return cached(like.device, *key)
+
+    return lookup
