@@ -1,0 +1,1 @@
+"""One module per repair. Each offers ``REPAIR`` and imports its dependency inside functions."""
