@@ -1,0 +1,6 @@
+"""The registered backbones. They need torch and mmengine, never mmcv or a toolbox."""
+
+from mmswin.backbones.swin import SwinTransformer
+from mmswin.backbones.swin_v2 import SwinTransformerV2
+
+__all__ = ["SwinTransformer", "SwinTransformerV2"]

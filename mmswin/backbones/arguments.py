@@ -1,0 +1,177 @@
+"""Checking a backbone's arguments and bringing each into one form."""
+
+from collections.abc import Collection, Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from mmswin.errors import ArgumentError, UnknownArgumentError, did_you_mean, require_choice
+
+
+class Sizes(NamedTuple):
+    embed_dims: int
+    depths: tuple[int, ...]
+    num_heads: tuple[int, ...]
+
+
+ARCHITECTURES = {
+    "tiny": Sizes(96, (2, 2, 6, 2), (3, 6, 12, 24)),
+    "small": Sizes(96, (2, 2, 18, 2), (3, 6, 12, 24)),
+    "base": Sizes(128, (2, 2, 18, 2), (4, 8, 16, 32)),
+    "large": Sizes(192, (2, 2, 18, 2), (6, 12, 24, 48)),
+}
+
+# What the authors' code, timm and mmpretrain call our arguments.
+_OTHER_SPELLINGS = {
+    "ape": "use_abs_pos_embed",
+    "embed_dim": "embed_dims",
+    "img_size": "pretrain_img_size",
+    "in_chans": "in_channels",
+    "norm_layer": "norm_cfg",
+    "pad_small_map": "small_map",
+    "use_checkpoint": "with_cp",
+}
+_RESNET_ARGUMENTS = {
+    *("avg_down", "base_width", "contract_dilation", "dcn", "deep_stem", "depth", "dilations"),
+    *("groups", "norm_eval", "num_stages", "stage_with_dcn", "stem_channels", "style"),
+}
+_DELETE_HINT = "add _delete_=True to the backbone's dict, so that the base config's is dropped"
+
+
+def reject_unknown(owner: str, unknown: Collection[str], known: Iterable[str]) -> None:
+    """Refuse arguments that ``owner`` does not take, saying what each was probably meant to be."""
+    if not unknown:
+        return
+    known = list(known)
+    sentences = [f"{owner} does not take {', '.join(map(repr, unknown))}."]
+    for name in unknown:
+        if name in _OTHER_SPELLINGS:
+            sentences.append(f" For {name!r}, use {_OTHER_SPELLINGS[name]!r}.")
+        elif name not in _RESNET_ARGUMENTS:
+            sentences.append(did_you_mean(name, known))
+    if leftovers := sorted(_RESNET_ARGUMENTS.intersection(unknown)):
+        sentences.append(f" A ResNet takes {', '.join(map(repr, leftovers))}: {_DELETE_HINT}.")
+    if "depth" in unknown:
+        sentences.append(" A Swin's depth is set by 'arch' or 'depths'.")
+    raise UnknownArgumentError("".join(sentences))
+
+
+def integer(name: str, value: Any, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ArgumentError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
+    return int(value)
+
+
+def rate(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise ArgumentError(f"{name} must be a number from 0 to 1; got {value!r}.")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not float(value) > 0:
+        raise ArgumentError(f"{name} must be a positive number; got {value!r}.")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if value not in (True, False):  # the string 'False' would count as true
+        raise ArgumentError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def pair(name: str, value: Any) -> tuple[int, int]:
+    """A size given as one number or as (height, width)."""
+    values = [integer(name, item) for item in _as_tuple(value)]
+    if len(values) not in (1, 2):
+        raise ArgumentError(f"{name} must be one number or (height, width); got {value!r}.")
+    return values[0], values[-1]
+
+
+def per_stage(name: str, value: Any, stages: int, minimum: int = 1) -> tuple[int, ...]:
+    """A setting given once for all stages or once for each."""
+    values = _as_tuple(value) if isinstance(value, Iterable) else (value,) * stages
+    if len(values) != stages:
+        raise ArgumentError(f"{name} needs one value for each of {stages} stages; got {value!r}.")
+    return tuple(integer(name, item, minimum) for item in values)
+
+
+def _stage_indices(name: str, value: Any, stages: int) -> tuple[int, ...]:
+    """Stage numbers in rising order; negative ones count from the end."""
+    indices = _as_tuple(value)
+    if not all(isinstance(index, Integral) and -stages <= int(index) < stages for index in indices):
+        raise ArgumentError(
+            f"{name} must hold stage numbers from 0 to {stages - 1}, or from {-stages} to -1; "
+            f"got {value!r}."
+        )
+    return tuple(sorted({int(index) % stages for index in indices}))
+
+
+def outputs(
+    out_indices: Any, norm_indices: Any, stages: int
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The stages that give an output, and those among them whose output is normalised."""
+    given = range(stages) if out_indices is None else out_indices
+    out = _stage_indices("out_indices", given, stages)
+    if not out:
+        raise ArgumentError("out_indices is empty. Name at least one stage.")
+    normed = out if norm_indices is None else _stage_indices("norm_indices", norm_indices, stages)
+    return out, tuple(stage for stage in normed if stage in out)
+
+
+def sizes(arch: str | None, embed_dims: Any, depths: Any, num_heads: Any) -> Sizes:
+    """The widths and depths that ``arch`` or the explicit arguments give; Swin-T's by default."""
+    if arch is not None:
+        require_choice("arch", arch, ARCHITECTURES)
+    named = ARCHITECTURES[arch or "tiny"]
+    if depths is not None and not (isinstance(depths, Sequence) and depths):
+        raise ArgumentError(f"depths must list the blocks of each stage; got {depths!r}.")
+    depths = named.depths if depths is None else per_stage("depths", depths, len(depths))
+    heads = _as_tuple(named.num_heads if num_heads is None else num_heads)
+    chosen = Sizes(
+        named.embed_dims if embed_dims is None else integer("embed_dims", embed_dims),
+        depths,
+        # As in mmdet, entries beyond the last stage are not used.
+        per_stage("num_heads", heads[: len(depths)], len(depths)),
+    )
+    if arch is not None:
+        for field, ours, theirs in zip(Sizes._fields, chosen, named, strict=True):
+            # Letting either side win would silently build the wrong model from an inherited value.
+            if ours != theirs:
+                raise ArgumentError(
+                    f"arch={arch!r} means {field}={theirs}, but {field}={ours} is given too. "
+                    "Give either arch or explicit sizes; set an inherited one to None."
+                )
+    for stage, count in enumerate(chosen.num_heads):
+        if (chosen.embed_dims << stage) % count:
+            raise ArgumentError(
+                f"Stage {stage} has {chosen.embed_dims << stage} channels, which its {count} heads "
+                "do not divide. Change embed_dims or num_heads."
+            )
+    return chosen
+
+
+def merge_strides(strides: Any, patch_size: tuple[int, int], stages: int) -> tuple[int, ...]:
+    """The stride of each patch merging, from mmdet's ``strides``, whose first is the patch size."""
+    if strides is None:
+        return (2,) * (stages - 1)
+    first, *rest = per_item = _as_tuple(strides) or (None,)
+    if len(per_item) < stages or pair("strides", first) != patch_size:
+        raise ArgumentError(
+            f"strides must give the patch size {patch_size[0]} and then {stages - 1} merging "
+            f"strides; got {strides!r}. Leave it out, or if it is a ResNet's, {_DELETE_HINT}."
+        )
+    return per_stage("strides", rest[: stages - 1], stages - 1)
+
+
+def shifts(shift_size: Any, windows: tuple[int, ...]) -> tuple[int, ...]:
+    """The shift of every second block in each stage; half the window by default."""
+    if shift_size is None:
+        return tuple(window // 2 for window in windows)
+    values = per_stage("shift_size", shift_size, len(windows), minimum=0)
+    if any(shift >= window for shift, window in zip(values, windows, strict=True)):
+        raise ArgumentError(f"shift_size={shift_size!r} must be below window_size={windows}.")
+    return values

@@ -1,0 +1,54 @@
+"""Patch merging: the step from one stage's map to the next, half as fine and twice as wide."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mmswin.ops.tracing import is_tracing
+
+
+class PatchMerging(nn.Module):
+    """Join each 2x2 neighbourhood and project it from 4C to 2C channels.
+
+    V1 normalises before the projection and V2 (``post_norm``) after it.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        make_norm: Callable[[int], nn.Module] | None,
+        *,
+        stride: int = 2,
+        post_norm: bool = False,
+    ) -> None:
+        super().__init__()
+        self.stride = stride
+        self.post_norm = post_norm
+        self.norm = make_norm((2 if post_norm else 4) * in_channels) if make_norm else None
+        self.reduction = nn.Linear(4 * in_channels, 2 * in_channels, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = _join_neighbours(x, self.stride)
+        if self.norm is None:
+            return self.reduction(x)
+        return self.norm(self.reduction(x)) if self.post_norm else self.reduction(self.norm(x))
+
+
+def _join_neighbours(x: Tensor, stride: int) -> Tensor:
+    """``[B, H, W, C]`` to ``[B, ceil(H / stride), ceil(W / stride), 4C]``, padded with zeros.
+
+    The order is OpenMMLab's: for each channel, top-left, top-right, bottom-left, bottom-right.
+    """
+    batch, height, width, channels = x.shape
+    if stride == 2 and not is_tracing():
+        if height % 2 or width % 2:
+            x = F.pad(x, (0, 0, 0, width % 2, 0, height % 2))
+        cells = x.reshape(batch, (height + 1) // 2, 2, (width + 1) // 2, 2, channels)
+        return cells.permute(0, 1, 3, 5, 2, 4).flatten(3)
+    x = F.pad(x, (0, 0, 0, 1, 0, 1))
+    rows = torch.arange((height + stride - 1) // stride, device=x.device)[:, None] * stride
+    columns = torch.arange((width + stride - 1) // stride, device=x.device) * stride
+    corners = [x[:, rows + down, columns + right] for down in (0, 1) for right in (0, 1)]
+    return torch.stack(corners, dim=-1).flatten(3)

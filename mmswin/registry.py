@@ -1,0 +1,10 @@
+"""Child registries under the scope ``mmswin``.
+
+mmengine imports this module by itself when it meets ``type='mmswin.X'``, so configs need no
+``custom_imports``. It then imports every location, so none of them may need a toolbox.
+"""
+
+from mmengine.registry import MODELS as ROOT_MODELS
+from mmengine.registry import Registry
+
+MODELS = Registry("model", parent=ROOT_MODELS, scope="mmswin", locations=["mmswin.backbones"])
