@@ -1,0 +1,1 @@
+"""Training, testing and predicting from a config, with mistakes caught before the work starts."""
