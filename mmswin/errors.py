@@ -24,6 +24,18 @@ class CheckpointError(MMSwinError, RuntimeError):
     """A checkpoint that cannot be read, or that does not fit the model."""
 
 
+class ConfigError(MMSwinError, ValueError):
+    """A config that cannot be read or built."""
+
+
+class DataError(MMSwinError, ValueError):
+    """Images or annotations that are missing or cannot be used."""
+
+
+class SetupError(MMSwinError, RuntimeError):
+    """A package that is missing or broken."""
+
+
 class MissingOperatorError(MMSwinError, NotImplementedError):
     """One of mmcv's compiled operators that has no substitute."""
 

@@ -11,6 +11,7 @@ import typer
 
 import mmswin.compat
 from mmswin.cli import commands
+from mmswin.cli.options import spell_out
 from mmswin.errors import MMSwinError
 
 _PANEL_ORDER = ("Run", "Checkpoints", "Environment")
@@ -20,7 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. A user's mistake ends in a message instead of a traceback."""
     mmswin.compat.activate()
     try:
-        _build_app()(args=arguments, prog_name="mmswin")
+        _build_app()(
+            args=spell_out(sys.argv[1:] if arguments is None else arguments), prog_name="mmswin"
+        )
     except MMSwinError as error:
         if os.environ.get("MMSWIN_TRACEBACK"):
             raise

@@ -1,0 +1,56 @@
+"""The arguments that several commands share, in the forms that OpenMMLab's scripts accept."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+ConfigArgument = Annotated[
+    str, typer.Argument(metavar="CONFIG", help="A config file, or a name from `mmswin list`.")
+]
+CheckpointArgument = Annotated[
+    str, typer.Argument(metavar="CHECKPOINT", help="The whole model's weights: a file or a URL.")
+]
+WorkDirOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="For logs and checkpoints. Default: work_dirs/CONFIG."),
+]
+CfgOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUE...",
+        help="Override settings, such as `train_dataloader.batch_size=4`. "
+        "`data_root=DIR` moves the whole data set.",
+    ),
+]
+LauncherOption = Annotated[
+    str, typer.Option(metavar="NAME", help="For several GPUs: pytorch (torchrun), slurm or mpi.")
+]
+# torch.distributed.launch passes it; mmengine reads the rank from the environment.
+LocalRankOption = Annotated[int, typer.Option("--local-rank", "--local_rank", hidden=True)]
+
+_CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt")
+
+
+def spell_out(arguments: Sequence[str]) -> list[str]:
+    """Rewrite two argparse habits that Typer lacks: ``--cfg-options A B``, bare ``--resume``."""
+    spelled: list[str] = []
+    for index, argument in enumerate(arguments):
+        follows_option = spelled[-2:-1] == ["--cfg-options"]
+        if follows_option and "=" in argument and not argument.startswith("-"):
+            spelled.append("--cfg-options")
+        spelled.append(argument)
+        if argument == "--resume":
+            following = "".join(arguments[index + 1 : index + 2])
+            if following != "auto" and not following.endswith(_CHECKPOINT_SUFFIXES):
+                spelled.append("auto")
+    return spelled
+
+
+def format_metrics(metrics: Mapping[str, Any]) -> str:
+    return "  ".join(
+        f"{name.rpartition('/')[2]} {value:.4g}"
+        for name, value in metrics.items()
+        if isinstance(value, float | int) and name not in ("time", "data_time")
+    )

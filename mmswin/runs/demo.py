@@ -1,0 +1,97 @@
+"""The demo: both model families, from generated data to metrics and pictures."""
+
+import io
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from mmswin.runs import prediction, preflight, toolboxes
+from mmswin.runs.config import load_config
+from mmswin.runs.predictor import Predictor
+from mmswin.runs.training import train
+
+_TRAINING_SCENES, _HELD_OUT_SCENES, _PICTURES = 600, 60, 4
+
+
+class _Part(NamedTuple):
+    title: str
+    config: str
+    folder: str
+    metrics: dict[str, str]  # how to print each, by the evaluator's name for it
+
+
+_PARTS = (
+    _Part(
+        "Cascade Mask R-CNN",
+        "cascade-mask-rcnn_swin-micro_fpn_shapes",
+        "detection",
+        {"coco/bbox_mAP_50": "box AP50 {:.2f}", "coco/segm_mAP_50": "mask AP50 {:.2f}"},
+    ),
+    _Part(
+        "UperNet",
+        "upernet_swin-micro_shapes",
+        "segmentation",
+        {"mIoU": "mIoU {:.1f}%", "aAcc": "pixel accuracy {:.1f}%"},
+    ),
+)
+
+
+def run_demo(work_dir: Path, steps: int | None, say: Callable[[str], None]) -> None:
+    for toolbox in toolboxes.EXTRAS:
+        toolboxes.require(toolbox)
+    from mmswin.runs import scenes  # needs pycocotools, which comes with mmdet
+
+    started = time.monotonic()
+    data = work_dir / "scenes"
+    preflight.make_folder(data, "--work-dir")
+    say(f"Drawing {_TRAINING_SCENES} training and {_HELD_OUT_SCENES} held-out scenes in {data}")
+    scenes.write_scenes(data, "train", _TRAINING_SCENES, seed=0)
+    scenes.write_scenes(data, "val", _HELD_OUT_SCENES, seed=1)
+    samples = prediction.find_images([data / "images" / "val"])[:_PICTURES]
+
+    results, pictures = [], []
+    for part in _PARTS:
+        say(f"Training a small {part.title} from scratch")
+        options: dict[str, object] = {"data_root": str(data)}
+        if steps:
+            options["train_cfg.max_iters"] = steps
+        cfg = load_config(part.config, options, work_dir / part.folder)
+        with redirect_stdout(io.StringIO()):  # the work folder's log has it all
+            trained = train(cfg)
+            predictor = Predictor(cfg, str(trained.checkpoint))
+        # COCO's evaluator reports nothing for a model that finds nothing.
+        scores = [form.format(trained.metrics.get(key, 0.0)) for key, form in part.metrics.items()]
+        results.append(f"  {part.title:<20}{', '.join(scores)}")
+        out = work_dir / part.folder / "predictions"
+        preflight.make_folder(out, "--work-dir")
+        pictures.append([done.picture for done in prediction.predict(predictor, samples, out, 0.5)])
+
+    sheet = work_dir / "predictions.png"
+    rows = [np.hstack([np.array(Image.open(file)) for file in row if file]) for row in pictures]
+    Image.fromarray(np.vstack(rows)).save(sheet)
+    background = np.mean([np.array(Image.open(file)) == 0 for file in data.glob("labels/val/*")])
+    again = [
+        "mmswin",
+        "predict",
+        part.config,
+        trained.checkpoint,
+        samples[0],
+        "--out",
+        "predictions",
+    ]
+    say(
+        "\n".join(
+            ["", f"On the held-out scenes, after {time.monotonic() - started:.0f} s:", *results]
+        )
+    )
+    say(
+        f"  {'Background only':<20}mIoU {100 * background / (len(scenes.CLASSES) + 1):.1f}%, "
+        f"pixel accuracy {100 * background:.1f}%"
+    )
+    say(f"Pictures: {sheet}\nNext, try: {shlex.join(map(str, again))}")

@@ -1,0 +1,40 @@
+"""Evaluating a checkpoint on a config's test split."""
+
+from typing import Any
+
+from mmengine.config import Config
+
+from mmswin.errors import ArgumentError
+from mmswin.runs import preflight
+from mmswin.runs.runner import build_runner, running
+from mmswin.runs.whole_load import WholeLoadHook
+
+
+def use_sliding_windows(cfg: Config) -> None:
+    test_cfg = cfg.model.get("test_cfg") or {}
+    if "crop_size" not in test_cfg or "stride" not in test_cfg:
+        raise ArgumentError(
+            "--slide needs a segmentor whose config sets model.test_cfg.crop_size and "
+            f"model.test_cfg.stride, and {cfg.filename} does not."
+        )
+    test_cfg["mode"] = "slide"
+
+
+def use_test_time_augmentation(cfg: Config) -> None:
+    if "tta_model" not in cfg or "tta_pipeline" not in cfg:
+        raise ArgumentError(
+            f"--tta needs tta_model and tta_pipeline, and {cfg.filename} lacks them. "
+            "The UperNet configs have both."
+        )
+    cfg.test_dataloader.dataset.pipeline = cfg.tta_pipeline
+    cfg.model = {**cfg.tta_model, "module": cfg.model}
+
+
+def evaluate(cfg: Config, checkpoint: str) -> dict[str, Any]:
+    """The metrics of ``checkpoint``, which must fill the whole model."""
+    preflight.require_checkpoint(checkpoint)
+    cfg.load_from, cfg.resume = checkpoint, False
+    runner = build_runner(cfg, ["test"])
+    runner.register_hook(WholeLoadHook(checkpoint))
+    with running(runner):
+        return runner.test()

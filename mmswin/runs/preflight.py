@@ -1,0 +1,80 @@
+"""Quick checks for the mistakes that would otherwise surface late, obscurely or never."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.device import get_device
+
+from mmswin.errors import ArgumentError, ConfigError, DataError
+from mmswin.runs.config import nested_dicts
+
+
+def require_data(cfg: Config, split: str) -> None:
+    """Refuse a split whose annotation file or folders do not exist."""
+    loader = cfg.get(f"{split}_dataloader")
+    if not loader:
+        raise ConfigError(f"{cfg.filename} has no {split}_dataloader.")
+    for dataset in nested_dicts(loader.get("dataset")):
+        if "pipeline" not in dataset or dataset.get("backend_args"):  # not a local data set
+            continue
+        prefix = dataset.get("data_prefix")
+        names = [dataset.get("ann_file"), *(prefix.values() if isinstance(prefix, dict) else [])]
+        for name in filter(None, names):
+            path = os.path.join(dataset.get("data_root") or "", name)
+            if "://" not in path and not os.path.exists(path):
+                raise DataError(
+                    f"The {split} data needs {path}, which does not exist. Put the data set there, "
+                    "or name its folder with --cfg-options data_root=DIR."
+                )
+
+
+def require_samples(dataset: Any, split: str) -> None:
+    """Refuse an empty data set, on which an endless sampler would hang."""
+    if len(dataset) == 0:
+        raise DataError(
+            f"The {split} data set in {getattr(dataset, 'data_root', None) or '.'} has no usable "
+            "image. Check that its files have the suffixes that the data set expects, and that the "
+            "config's metainfo.classes are the annotations' class names."
+        )
+
+
+def require_batch_for_pooling(cfg: Config) -> None:
+    """Pyramid pooling down to 1x1 leaves a batch norm one value per image."""
+    head = cfg.model.get("decode_head")
+    if not isinstance(head, dict) or head.get("type") not in ("UPerHead", "PSPHead"):
+        return
+    norm = (head.get("norm_cfg") or {}).get("type")
+    is_shared = norm == "SyncBN" and cfg.get("launcher", "none") != "none"
+    is_lone = cfg.train_dataloader.get("batch_size", 1) == 1 and not is_shared
+    if is_lone and norm in ("BN", "SyncBN") and 1 in head.get("pool_scales", (1,)):
+        raise ConfigError(
+            f"{head['type']}'s batch norm cannot train on one image. Use a batch_size of 2 or "
+            "more, or --cfg-options model.decode_head.norm_cfg.type=GN "
+            "model.decode_head.norm_cfg.num_groups=16."
+        )
+
+
+def require_accelerator(flag: str) -> None:
+    if get_device() in ("cpu", "mps"):
+        raise ArgumentError(f"{flag} needs a GPU, and torch sees none. Leave it out.")
+
+
+def require_checkpoint(checkpoint: str) -> None:
+    """Refuse a mistyped file name at once. URLs and repository ids are left to the loader."""
+    path = Path(checkpoint).expanduser()
+    is_file_name = path.suffix in (".pth", ".pt", ".ckpt", ".bin", ".safetensors")
+    if is_file_name and "://" not in checkpoint and not path.exists():
+        beside = sorted(file.name for file in path.parent.glob("*.pth"))
+        hint = f"That folder has {', '.join(beside[-5:])}." if beside else "Check the path."
+        raise ArgumentError(f"The checkpoint {checkpoint} does not exist. {hint}")
+
+
+def make_folder(folder: str | Path, flag: str) -> None:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ArgumentError(
+            f"Cannot use {folder} as a folder: {error.strerror}. Choose another {flag}."
+        ) from error

@@ -1,0 +1,8 @@
+"""``mmswin train`` under the name that MIM and torchrun expect."""
+
+import sys
+
+from mmswin.cli import main
+
+if __name__ == "__main__":
+    main(["train", *sys.argv[1:]])
