@@ -11,6 +11,7 @@ Result = TypeVar("Result")
 
 # torch.compiler gained these two questions in torch 2.3 and 2.7.
 _is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
+_TELLS_EXPORT_FROM_COMPILE = hasattr(torch.compiler, "is_exporting")
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)
 
 
@@ -22,6 +23,11 @@ def is_exporting() -> bool:
 def is_tracing() -> bool:
     """Whether this run is being recorded at all, so that code must not branch on a size."""
     return bool(_is_compiling()) or is_exporting()
+
+
+def may_be_exporting() -> bool:
+    """``is_exporting``, or any recorded run in a torch that is too old to tell."""
+    return is_exporting() if _TELLS_EXPORT_FROM_COMPILE else is_tracing()
 
 
 def cached_constant(build: Callable[..., Result]) -> Callable[..., Result]:

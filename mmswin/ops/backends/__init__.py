@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from mmswin.errors import BackendError, require_choice
-from mmswin.ops.backends import reference, sdpa
+from mmswin.ops.backends import cpu, reference, sdpa
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import WindowGeometry
 
@@ -21,10 +21,10 @@ class Backend(Protocol):
         """The attention output, ``[B, H, W, C]``."""
 
 
-BACKENDS: dict[str, Backend] = {"reference": reference, "sdpa": sdpa}
+BACKENDS: dict[str, Backend] = {"reference": reference, "sdpa": sdpa, "cpu": cpu}
 BACKEND_CHOICES = ("auto", *BACKENDS)
 # Best first. The reference, which refuses nothing, follows them.
-AUTO_ORDER = ("sdpa",)
+AUTO_ORDER = ("cpu", "sdpa")
 
 
 def choose_backend(name: str, call: AttentionCall) -> Backend:

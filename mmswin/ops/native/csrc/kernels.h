@@ -1,0 +1,84 @@
+// The library's C interface, which kernels.py calls after checking every tensor.
+//
+// Arrays are dense, row-major float32 unless strides are given. A function that returns bool
+// returns false if it could not allocate its working memory. No result depends on the thread count.
+#pragma once
+
+#include <cstdint>
+
+#define MMSWIN_API extern "C" __attribute__((visibility("default")))
+
+using Index = std::int64_t;
+
+// GOMP_parallel of an OpenMP runtime that the process has already loaded.
+using OpenMpParallel = void (*)(void (*work)(void*), void* data, unsigned threads, unsigned flags);
+
+struct Team {
+  Index threads;
+  OpenMpParallel openmp;  // if null, threads are started for the call
+};
+
+struct AttentionShape {
+  Index batch, height, width, heads, head_dims;
+  Index rows, columns, row_shift, column_shift, pad_after_shift;
+};
+
+// A [batch, height, width, channels] map with any strides, cut into patches that do not overlap.
+struct PatchShape {
+  Index height, width, channels;
+  Index image_stride, row_stride, column_stride, channel_stride;
+  Index rows, columns;
+};
+
+// The digest of the sources that this library was built from.
+MMSWIN_API const char* mmswin_source_digest();
+
+// Ask the system to back memory that has not been touched yet with huge pages.
+MMSWIN_API void mmswin_advise_huge_pages(void* start, Index bytes);
+
+// qkv is [batch, height, width, 3C], table [offsets, heads], pad_value [3C], and out [..., C].
+MMSWIN_API bool mmswin_attention(Team team, const AttentionShape& shape, float scale,
+                                 const float* qkv, const float* table, const float* pad_value,
+                                 float* out);
+
+// Writes grad_qkv, and the forward result to out if given. Adds to grad_table and grad_pad_value,
+// either of which may be null.
+MMSWIN_API bool mmswin_attention_backward(Team team, const AttentionShape& shape, float scale,
+                                          const float* qkv, const float* table,
+                                          const float* pad_value, const float* grad, float* out,
+                                          float* grad_qkv, float* grad_table,
+                                          float* grad_pad_value);
+
+// out = addend + row_scale * (left @ right + bias), where the three extras may be null and addend
+// may be out. A transposed operand is stored as [depth, rows] or [columns, depth].
+MMSWIN_API bool mmswin_matmul(Team team, Index rows, Index columns, Index depth, const float* left,
+                              bool left_transposed, const float* right, bool right_transposed,
+                              const float* bias, const float* row_scale, const float* addend,
+                              float* out);
+
+// x is [images, tokens, channels]. So is out, or [images, channels, tokens] if channels_first.
+MMSWIN_API bool mmswin_layer_norm(Team team, Index images, Index tokens, Index channels,
+                                  bool channels_first, float eps, const float* x,
+                                  const float* weight, const float* bias, float* out);
+
+// grad is laid out as out was. Writes addend plus the input's gradient to grad_x, and adds to
+// grad_weight and grad_bias. Any of these four may be null.
+MMSWIN_API bool mmswin_layer_norm_backward(Team team, Index images, Index tokens, Index channels,
+                                           bool channels_first, float eps, const float* x,
+                                           const float* weight, const float* grad,
+                                           const float* addend, float* grad_x, float* grad_weight,
+                                           float* grad_bias);
+
+// out may be x.
+MMSWIN_API bool mmswin_gelu(Team team, Index count, const float* x, float* out);
+
+// Multiplies grad by GELU's slope at x, and writes GELU(x) to out.
+MMSWIN_API bool mmswin_gelu_backward(Team team, Index count, const float* x, float* grad,
+                                     float* out);
+
+// Copy `count` patches, from the patch numbered `first`, between a map and the rows of `patches`.
+// A row is ordered (channel, row, column), with zeros where the patch overhangs the map.
+MMSWIN_API bool mmswin_gather_patches(Team team, const PatchShape& shape, Index first, Index count,
+                                      const float* map, float* patches);
+MMSWIN_API bool mmswin_scatter_patches(Team team, const PatchShape& shape, Index first, Index count,
+                                       float* map, const float* patches);

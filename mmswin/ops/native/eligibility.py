@@ -1,0 +1,25 @@
+"""When the native operators must leave a computation to torch's own."""
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+
+from mmswin.ops.native import library
+from mmswin.ops.tracing import may_be_exporting
+
+
+def refusal(*tensors: Tensor | None) -> str | None:
+    """Why no native operator can take these tensors, whatever their dtype, or None if one can."""
+    for tensor in tensors:
+        if tensor is not None and tensor.device.type != "cpu":
+            return f"it runs on the CPU, and a tensor is on {tensor.device}"
+    if library.active is None:
+        return library.why_inactive
+    if may_be_exporting():
+        return "an exported graph may hold only standard operators"
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return "it has no rules for torch.func transforms or forward-mode differentiation"
+    for tensor in tensors:
+        if tensor is not None and type(tensor) not in (Tensor, nn.Parameter):
+            return f"it reads plain tensors, not {type(tensor).__name__}"
+    return None
