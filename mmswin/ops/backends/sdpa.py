@@ -3,6 +3,9 @@
 One gather does the padding, shift and partition, and one more undoes them. Only windows in the last
 row or column need the shift mask, so the gather sorts windows into at most four groups, each of
 which shares one ``[heads, N, N]`` bias. No mask per window is ever built.
+
+Every call meets the conditions of CUDA's memory-efficient kernel, the fused one that takes a bias
+and returns its gradient. Where they are not met, torch stores the scores instead, or raises.
 """
 
 from typing import NamedTuple
@@ -11,10 +14,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmswin.ops.backends import reference
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import SHIFT_MASK, Axis, WindowGeometry, window_bias
 from mmswin.ops.precision import autocast_off
 from mmswin.ops.tracing import cached_constant, is_exporting
+
+# The kernel reads 16 bytes at a time: rows of the bias, and heads, start at multiples of this.
+_ALIGNMENT = 8
+# It puts the batch on the third axis of its grid, which ends here.
+_MAX_WINDOWS = 65_535
 
 
 class _Group(NamedTuple):
@@ -24,7 +33,7 @@ class _Group(NamedTuple):
 
 class _Plan(NamedTuple):
     source: Tensor  # the token in each slot; any token where the slot is padding
-    padding: Tensor | None  # [slots, 1]: whether the slot is padding
+    padding: Tensor | None  # the slots that are padding
     slot: Tensor  # the slot of each token
     groups: list[_Group]
 
@@ -38,27 +47,53 @@ def refusal(call: AttentionCall) -> str | None:
 def run(call: AttentionCall) -> Tensor:
     qkv, (rows, columns) = call.qkv, call.geometry.window
     batch, height, width, channels = qkv.shape
+    if batch == 0:  # CUDA refuses an empty grid
+        return reference.run(call)
     plan = _plan(qkv, batch, height, width, call.geometry)
 
     tokens = qkv.flatten(0, 2).index_select(0, plan.source)
     if plan.padding is not None:
-        tokens = torch.where(plan.padding, call.pad_value, tokens)
-    sizes = [group.windows for group in plan.groups]
-    windows = tokens.view(sum(sizes), rows * columns, 3, call.heads, call.head_dims)
+        tokens.index_put_((plan.padding,), call.pad_value)
     bias = window_bias(call.bias_table, call.geometry.window).to(qkv.dtype)[None]
+    if bias.requires_grad and not tokens.requires_grad:
+        # The kernel keeps what its backward needs only if a query, key or value wants a gradient.
+        tokens = tokens + bias[:0].sum()
+    sizes = [group.windows for group in plan.groups]
+    windows = _aligned(tokens.view(sum(sizes), rows * columns, 3, call.heads, call.head_dims))
+    # The backward pass of a split copies, even if there is one part.
+    parts = windows.split(sizes) if len(sizes) > 1 else [windows]
 
     outputs = []
-    for group, part in zip(plan.groups, windows.split(sizes), strict=True):
-        query, key, value = (tensor.transpose(1, 2) for tensor in part.unbind(2))
+    for group, part in zip(plan.groups, parts, strict=True):
         mask = bias if group.apart is None else bias + group.apart.to(bias.dtype) * SHIFT_MASK
-        with autocast_off(qkv):
-            output = F.scaled_dot_product_attention(
-                query, key, value, mask, call.dropout_p, scale=call.scale
-            )
-        outputs.append(output.transpose(1, 2))
+        mask = _aligned(mask)[..., : rows * columns]
+        for piece in part.split(_MAX_WINDOWS) if group.windows > _MAX_WINDOWS else [part]:
+            with autocast_off(qkv):
+                outputs.append(_attend(piece, mask, call)[..., : call.head_dims])
     attended = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
     attended = attended.reshape(tokens.shape[0], channels // 3).index_select(0, plan.slot)
     return attended.view(batch, height, width, channels // 3)
+
+
+def _attend(windows: Tensor, mask: Tensor, call: AttentionCall) -> Tensor:
+    """``[windows, N, 3, heads, D]`` to ``[windows, N, heads, D]``."""
+    query, key, value = (tensor.transpose(1, 2) for tensor in windows.unbind(2))
+    if mask.requires_grad and mask.device.type == "cpu" and mask.dtype == torch.float32:
+        # No fused kernel gives the bias a gradient on the CPU. Torch's fallback is this, with
+        # three more passes over the scores to guard against rows that are masked entirely.
+        scores = torch.add(mask, query @ key.transpose(2, 3), alpha=call.scale)
+        output = F.dropout(scores.softmax(3), call.dropout_p) @ value
+    else:
+        output = F.scaled_dot_product_attention(
+            query, key, value, mask, call.dropout_p, scale=call.scale
+        )
+    return output.transpose(1, 2)
+
+
+def _aligned(tensor: Tensor) -> Tensor:
+    """Pad the last axis with zeros to a multiple of the alignment."""
+    missing = -tensor.shape[-1] % _ALIGNMENT
+    return F.pad(tensor, (0, missing)) if missing else tensor
 
 
 @cached_constant
@@ -87,7 +122,8 @@ def _plan(
     # Padding slots all land on one spare entry, which is cut off.
     slot = source.new_empty(count + 1).scatter_(0, source, torch.arange(len(source), device=device))
     is_padding = source == count
-    padding = is_padding[:, None] if len(source) > count else None
+    # Sorting finds them without nonzero(), whose size torch.compile cannot know.
+    padding = source.argsort()[count:].clone() if len(source) > count else None
     return _Plan(source.masked_fill(is_padding, 0), padding, slot[:count], groups)
 
 
