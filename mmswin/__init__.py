@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mmswin.backbones import SwinTransformer as SwinTransformer
     from mmswin.backbones import SwinTransformerV2 as SwinTransformerV2
+    from mmswin.backbones import load_backbone as load_backbone
     from mmswin.ops import WindowGeometry as WindowGeometry
     from mmswin.ops import window_attention as window_attention
 
@@ -19,6 +20,7 @@ _HOMES = {
     "SwinTransformer": "mmswin.backbones",
     "SwinTransformerV2": "mmswin.backbones",
     "WindowGeometry": "mmswin.ops",
+    "load_backbone": "mmswin.backbones",
     "window_attention": "mmswin.ops",
 }
 __all__ = sorted(_HOMES)

@@ -7,11 +7,13 @@ from os import PathLike
 from typing import Any, ClassVar, TypeVar
 
 import torch
-from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from mmswin.backbones import arguments
 from mmswin.backbones.bricks import build_activation, build_norm
+from mmswin.backbones.weights import CheckedLoading
+from mmswin.checkpoint.adapt import Target
+from mmswin.checkpoint.architecture import Architecture
 from mmswin.errors import ArgumentError, require_choice
 from mmswin.layers import (
     FeedForward,
@@ -31,7 +33,7 @@ InitCfg = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 _POSITION_PARAMETERS = ("absolute_pos_embed", "relative_position_bias_table", "cpb_mlp")
 
 
-class SwinBackbone(BaseModule):
+class SwinBackbone(CheckedLoading):
     """A pyramid of shifted-window stages. ``SwinTransformer`` documents the arguments."""
 
     version: ClassVar[int]
@@ -175,6 +177,19 @@ class SwinBackbone(BaseModule):
                 module.reset_parameters()
         if self.use_abs_pos_embed:
             nn.init.trunc_normal_(self.absolute_pos_embed, std=0.02)
+
+    def _load_target(self) -> Target:
+        shown_by_weights = {name: getattr(self, name) for name in Architecture._fields}
+        # The recipes for detection and segmentation start their last norm afresh.
+        is_classifier = self.small_map != "shift" or self.norm_indices == (len(self.depths) - 1,)
+        return Target(
+            architecture=Architecture(**shown_by_weights),
+            state=self.state_dict(),
+            built_stages=len(self.stages),
+            position_grid=self.position_grid,
+            offset_scales=None,
+            takes_final_norm=is_classifier,
+        )
 
     def _make_attention(self, stage: int, windowing: Windowing) -> nn.Module:
         raise NotImplementedError

@@ -7,6 +7,7 @@ from torch import nn
 
 from mmswin.backbones import arguments
 from mmswin.backbones.base import SwinBackbone
+from mmswin.checkpoint.adapt import Target
 from mmswin.errors import ArgumentError
 from mmswin.layers import CosineWindowAttention, PostNormBlock, Windowing
 from mmswin.registry import MODELS
@@ -51,6 +52,11 @@ class SwinTransformerV2(SwinBackbone):
             if isinstance(block, PostNormBlock):
                 for parameter in (*block.norm1.parameters(), *block.norm2.parameters()):
                     nn.init.zeros_(parameter)
+
+    def _load_target(self) -> Target:
+        pairs = zip(self.pretrained_window_sizes, self.window_sizes, strict=True)
+        scales = tuple(pretrained or window for pretrained, window in pairs)
+        return super()._load_target()._replace(offset_scales=scales)
 
     def _make_attention(self, stage: int, windowing: Windowing) -> nn.Module:
         return CosineWindowAttention(

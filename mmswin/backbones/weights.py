@@ -1,0 +1,153 @@
+"""How a backbone gets its weights: ``init_weights`` and every kind of ``load_state_dict``."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mmengine.logging import print_log
+from mmengine.model import BaseModule, PretrainedInit, initialize
+from torch import Tensor
+
+from mmswin.backbones.arguments import reject_unknown
+from mmswin.checkpoint.adapt import Summary, Target, fit
+from mmswin.checkpoint.detect import DERIVED, NoSwinError, SwinWeights, check_values, find_swin
+from mmswin.checkpoint.download import UnavailableError
+from mmswin.checkpoint.read import Checkpoint, read_checkpoint
+from mmswin.checkpoint.wording import modules
+from mmswin.errors import ArgumentError, CheckpointError
+
+UNNAMED = "The state dict"
+_PRETRAINED_KEYS = {"type", "checkpoint", "prefix", "map_location"}
+
+
+class CheckedLoading(BaseModule):
+    """Loads a Swin checkpoint of any layout completely, or raises and stays as it was."""
+
+    _has_loaded = False
+
+    def reset_parameters(self) -> None:
+        raise NotImplementedError
+
+    def _load_target(self) -> Target:
+        raise NotImplementedError
+
+    def init_weights(self) -> None:
+        """Load the checkpoint that ``init_cfg`` names, or else initialise for training afresh.
+
+        Weights that have been loaded are never replaced by random ones.
+        """
+        pretrained, others = _split_init_cfg(self.init_cfg)
+        weights = self._read_pretrained(pretrained) if pretrained else None
+        if weights:
+            fit(weights, self._load_target())  # refuse before anything changes
+        elif not self._has_loaded:
+            self.reset_parameters()
+        if weights or not self._has_loaded:
+            initialize(self, others)
+        if weights:
+            self._load_weights(weights)
+        self._is_init = True
+
+    def _read_pretrained(self, cfg: Mapping[str, Any]) -> SwinWeights:
+        reject_unknown("A Pretrained init_cfg", cfg.keys() - _PRETRAINED_KEYS, _PRETRAINED_KEYS)
+        try:
+            checkpoint = read_checkpoint(cfg.get("checkpoint"))  # type: ignore[arg-type]
+        except UnavailableError as error:
+            raise UnavailableError(
+                f"{error}\nSet model.backbone.init_cfg.checkpoint to a local file, or "
+                "model.backbone.init_cfg=None to train from scratch."
+            ) from error
+        return self._find_swin(checkpoint, cfg.get("prefix"))
+
+    def _find_swin(self, checkpoint: Checkpoint, prefix: str | None = None) -> SwinWeights:
+        target = self._load_target()
+        try:
+            return find_swin(checkpoint, prefix, extra_keys=target.state.keys())
+        except NoSwinError as error:
+            raise NoSwinError(f"{error} The backbone is a {target.architecture}.") from None
+
+    def _load_weights(self, weights: SwinWeights, **changes: Any) -> None:
+        self.load_state_dict(self._fit(weights, **changes))
+
+    def _fit(self, weights: SwinWeights, **changes: Any) -> dict[str, Tensor]:
+        fitted, summary = fit(weights, self._load_target()._replace(**changes))
+        _report(summary)
+        return fitted
+
+    def _translate(
+        self, state_dict: dict[str, Any], prefix: str, name: str, strangers: Sequence[str]
+    ) -> None:
+        """Replace the entries under ``prefix`` by exactly the backbone's own, or raise.
+
+        ``strangers`` are the keys that belong to no part of the model around the backbone.
+        """
+        keys = [key for key in state_dict if key.startswith(prefix)]
+        given = {key[len(prefix) :]: state_dict[key] for key in keys if not key.endswith(DERIVED)}
+        target = self._load_target()
+        is_own = all(
+            key in target.state and _shape(value) == _shape(target.state[key])
+            for key, value in given.items()
+        )
+        # Heads or adapters alone may be loaded on top of a backbone that has its weights.
+        is_addition = (
+            self._has_loaded
+            and not strangers
+            and given.keys().isdisjoint(target.architecture.shapes())
+        )
+        if is_own and (len(given) == len(target.state) or is_addition):
+            check_values(name, {key: v for key, v in given.items() if isinstance(v, Tensor)})
+        elif not given and prefix:
+            has = f" It has {modules(strangers)}." if strangers else ""
+            raise CheckpointError(
+                f"{name} has nothing under {prefix!r}, where the model has a {target.architecture}."
+                f"{has} To start from a backbone's or classifier's weights, name the file in "
+                "model.backbone.init_cfg."
+            )
+        else:
+            content = {key[len(prefix) :]: state_dict[key] for key in keys}
+            given = self._fit(self._find_swin(Checkpoint(name, content)))
+        for key in keys:
+            del state_dict[key]
+        state_dict.update({prefix + key: value for key, value in given.items()})
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        # torch and mmengine call this before they touch any of our layers, and then hand each layer
+        # its part of this very dict. mmengine only logs what goes into error_msgs, hence raising.
+        self._translate(state_dict, prefix, UNNAMED, strangers=unexpected_keys)
+        super()._load_from_state_dict(
+            state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
+        )
+        self._has_loaded = True
+
+
+def _split_init_cfg(init_cfg: Any) -> tuple[Mapping[str, Any] | None, list[dict[str, Any]]]:
+    """The entry that names a checkpoint, if any, and the others."""
+    entries = list(init_cfg) if isinstance(init_cfg, list | tuple) else [init_cfg] * bool(init_cfg)
+    if not all(isinstance(entry, Mapping) and "type" in entry for entry in entries):
+        raise ArgumentError(
+            "init_cfg must be like dict(type='Pretrained', checkpoint=...), or a list of such "
+            f"dicts; got {init_cfg!r}."
+        )
+    pretrained = [entry for entry in entries if entry["type"] in ("Pretrained", PretrainedInit)]
+    if len(pretrained) > 1:
+        raise ArgumentError(f"init_cfg names {len(pretrained)} checkpoints. Keep one.")
+    return next(iter(pretrained), None), [dict(e) for e in entries if e not in pretrained]
+
+
+def _shape(value: Any) -> Any:
+    return getattr(value, "shape", None)
+
+
+def _report(summary: Summary) -> None:
+    print_log(str(summary), logger="current")
+    if summary.warning:
+        print_log(summary.warning, logger="current", level=logging.WARNING)

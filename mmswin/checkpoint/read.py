@@ -1,0 +1,118 @@
+"""From a path, URL or Hub id to the checkpoint's content."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from mmswin.checkpoint import folders
+from mmswin.checkpoint.download import UnavailableError, download
+from mmswin.checkpoint.files import read_file, read_json
+from mmswin.checkpoint.unpickling import skipped_in
+from mmswin.errors import ArgumentError, CheckpointError, did_you_mean
+
+Source = str | os.PathLike[str]
+
+SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".safetensors")
+# Where training scripts keep the weights, beside the optimiser and moving averages.
+_CONTAINERS = ("state_dict", "model", "module", "model_state_dict", "model_state", "net")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # how messages refer to it
+    content: Mapping[str, Any]
+    config: Mapping[str, Any] = field(default_factory=dict)  # a model folder's config.json
+    files: tuple[Path, ...] = ()
+
+    @property
+    def meta(self) -> Mapping[str, Any]:
+        meta = self.content.get("meta")
+        return meta if isinstance(meta, Mapping) else {}
+
+    def model_tensors(self) -> dict[str, Tensor]:
+        """The model's weights, without the training state around them."""
+        for container in _CONTAINERS:
+            if tensors := flatten(self.content.get(container)):
+                return tensors
+        return flatten(self.content)
+
+
+def flatten(value: Any, prefix: str = "", depth: int = 4) -> dict[str, Tensor]:
+    """Every tensor in nested mappings, under its dotted path."""
+    tensors = {}
+    for key, item in value.items() if isinstance(value, Mapping) and depth else ():
+        if isinstance(item, Tensor):
+            tensors[f"{prefix}{key}"] = item
+        else:
+            tensors.update(flatten(item, f"{prefix}{key}.", depth - 1))
+    return tensors
+
+
+def read_checkpoint(source: Source, map_location: Any = "cpu") -> Checkpoint:
+    """Read a file, a model folder, a URL or a Hub repository. No code in it is run."""
+    if not isinstance(source, str | os.PathLike) or not os.fspath(source):
+        raise ArgumentError(f"A checkpoint is named by a path, URL or Hub id; got {source!r}.")
+    name = os.fspath(source)
+    weights, config = _locate(name, may_be_hub_id=isinstance(source, str))
+    content: dict[str, Any] = {}
+    for file in weights:
+        label = name if file == Path(name) else f"{name} ({file})"
+        part = read_file(file, label, map_location)
+        if not isinstance(part, dict):
+            kind = next(iter(sorted(skipped_in(part))), type(part).__name__)
+            raise CheckpointError(
+                f"{label} holds a pickled {kind}, not a dict of tensors, and code is never loaded. "
+                "Save the model's state_dict() instead."
+            )
+        content = {**content, **part} if content else part
+    return Checkpoint(name, content, read_json(config) if config else {}, tuple(weights))
+
+
+def _locate(name: str, *, may_be_hub_id: bool) -> folders.Files:
+    if name.startswith(("http://", "https://")):
+        return folders.Files([download(name)])
+    if name.startswith(folders.HUB_PREFIXES):
+        return folders.on_hub(name)
+    if name.startswith("torchvision://"):
+        return folders.Files([download(_torchvision_url(name))])
+    if re.match(r"[\w:-]{2,}://", name):
+        raise CheckpointError(
+            f"{name} has a scheme that mmswin does not read. Copy the file and give its path, or "
+            "use an http(s):// URL, hf://owner/name or torchvision://name."
+        )
+    path = Path(os.path.expanduser(name))
+    if os.path.isdir(path):
+        return folders.in_folder(path)
+    if os.path.exists(path):
+        return folders.with_config(path)
+    if may_be_hub_id and _looks_like_hub_id(name):
+        return folders.on_hub(name)
+    neighbours = os.listdir(path.parent) if _is_listable(path.parent) else []
+    raise UnavailableError(f"{name} does not exist.{did_you_mean(path.name, neighbours)}")
+
+
+def _looks_like_hub_id(name: str) -> bool:
+    """Whether ``owner/name`` is unlikely to be a mistyped path, which should not reach the Hub."""
+    return (
+        re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[^/]+)?", name) is not None
+        and not name.lower().endswith((*SUFFIXES, ".tar", ".pkl", ".py", ".json"))
+        and not os.path.exists(name.partition("/")[0])
+    )
+
+
+def _torchvision_url(name: str) -> str:
+    from mmengine.runner.checkpoint import get_torchvision_models
+
+    urls, model = get_torchvision_models(), name.removeprefix("torchvision://").lower()
+    if not (url := urls.get(model) or urls.get(f"{model}.default")):
+        raise CheckpointError(f"{name} is not a torchvision model.{did_you_mean(model, urls)}")
+    return url
+
+
+def _is_listable(folder: Path) -> bool:
+    return os.path.isdir(folder) and os.access(folder, os.R_OK)

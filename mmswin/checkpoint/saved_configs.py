@@ -1,0 +1,116 @@
+"""Backbone arguments from the configs that travel with checkpoints. They are parsed, never run."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mmswin.checkpoint.detect import SwinWeights
+
+# The arguments that change what a backbone computes and leave no trace in its weights.
+_ARITHMETIC = (
+    *("window_size", "shift_size", "small_map", "pad_after_shift", "pretrained_window_sizes"),
+    *("pretrain_img_size", "strides", "qk_scale", "act_cfg", "norm_cfg", "out_indices"),
+)
+_TRANSFORMERS_TYPES = ("swin", "swinv2", "donut-swin", "maskformer-swin")
+TRANSFORMERS_ACTIVATIONS: dict[str, dict[str, str]] = {
+    "gelu": {"type": "GELU"},
+    "gelu_pytorch_tanh": {"type": "GELU", "approximate": "tanh"},
+    "gelu_new": {"type": "GELU", "approximate": "tanh"},
+    "relu": {"type": "ReLU"},
+    "silu": {"type": "SiLU"},
+    "swish": {"type": "SiLU"},
+}
+_TIMM_NAME = re.compile(r"swinv2_\w+?_window(\d+)(?:to(\d+))?_(\d+)")
+
+
+def saved_arguments(weights: SwinWeights) -> dict[str, Any]:
+    """What the checkpoint's config says about its backbone, in our arguments; often nothing."""
+    checkpoint = weights.checkpoint
+    if weights.layout.library == "transformers":
+        return _from_transformers(checkpoint.config)
+    if "architecture" in checkpoint.config:
+        return _from_timm(checkpoint.config, len(weights.architecture.depths))
+    if weights.layout.library == "openmmlab":
+        return _from_mmengine(checkpoint.meta.get("cfg"), weights.prefix)
+    return {}
+
+
+def _nested(config: Any) -> Iterator[Mapping[str, Any]]:
+    if isinstance(config, Mapping):
+        yield config
+        for value in config.values():
+            yield from _nested(value)
+
+
+def _from_transformers(config: Mapping[str, Any]) -> dict[str, Any]:
+    swins = [part for part in _nested(config) if part.get("model_type") in _TRANSFORMERS_TYPES]
+    if len(swins) != 1:
+        return {}
+    # A saved config may leave out what equals the library's defaults.
+    swin = {"window_size": 7, "image_size": 224, "hidden_act": "gelu", **swins[0]}
+    activation = str(swin["hidden_act"])
+    arguments = {
+        "window_size": swin["window_size"],
+        "pretrain_img_size": swin["image_size"],
+        "act_cfg": TRANSFORMERS_ACTIVATIONS.get(activation, {"type": activation}),
+        "norm_cfg": {"type": "LN", "eps": swin.get("layer_norm_eps", 1e-5)},
+    }
+    if swin["model_type"] == "swinv2":
+        arguments["pretrained_window_sizes"] = swin.get("pretrained_window_sizes") or 0
+    return arguments
+
+
+def _from_timm(config: Mapping[str, Any], stages: int) -> dict[str, Any]:
+    """timm's config gives the model's name, which spells out its windows."""
+    arguments: dict[str, Any] = {}
+    if name := _TIMM_NAME.match(str(config["architecture"])):
+        first, final, size = name.groups()
+        before = tuple(min(int(first), int(size) // 4 >> stage) for stage in range(stages))
+        arguments["window_size"] = int(final or first)
+        arguments["pretrained_window_sizes"] = before if final else 0
+    changed = config.get("model_args")
+    for key in ("window_size", "pretrained_window_sizes"):
+        if isinstance(changed, Mapping) and key in changed:
+            arguments[key] = changed[key]
+    return arguments
+
+
+def _from_mmengine(text: Any, prefix: str) -> dict[str, Any]:
+    try:
+        statements = ast.parse(text).body if isinstance(text, str) else []
+    except (SyntaxError, ValueError, RecursionError):
+        return {}
+    node: Any = {
+        target.id: _literal(statement.value)
+        for statement in statements
+        if isinstance(statement, ast.Assign)
+        for target in statement.targets
+        if isinstance(target, ast.Name)
+    }
+    for part in ("model", *prefix.removeprefix("module.").split(".")[:-1]):
+        node = node.get(part) if isinstance(node, dict) else None
+    if not isinstance(node, dict):
+        return {}
+    arguments = {key: node[key] for key in _ARITHMETIC if node.get(key) is not None}
+    if isinstance(node.get("arch"), dict) or "img_size" in node or "pad_small_map" in node:
+        # mmpretrain's spelling. Its default output is the last stage.
+        arguments["small_map"] = "shift" if node.get("pad_small_map") else "shrink"
+        if "img_size" in node:
+            arguments["pretrain_img_size"] = node["img_size"]
+    kind = str(node.get("type"))
+    if kind.startswith("mmswin."):
+        arguments.setdefault("small_map", "shift")
+    if kind.endswith("SwinTransformerV2"):
+        arguments = {"window_size": 8, "pretrained_window_sizes": 0, **arguments}
+    return arguments
+
+
+def _literal(node: ast.expr) -> Any:
+    """The value of literals and ``dict(...)`` calls; None for anything that would need running."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "dict":
+        return {keyword.arg: _literal(keyword.value) for keyword in node.keywords}
+    try:
+        return ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return None

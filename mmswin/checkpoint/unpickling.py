@@ -1,0 +1,118 @@
+"""A ``pickle_module`` for ``torch.load`` that rebuilds data and never runs a file's code.
+
+torch's own safe mode refuses a whole file over one foreign object, such as the yacs config in the
+authors' classifiers, and before torch 2.6 it cannot be taught mmengine's logs. Here a name that is
+not on the list below is never imported: it stands for an inert ``Skipped`` object.
+"""
+
+import codecs
+import pickle
+from collections import Counter, OrderedDict, defaultdict
+from functools import cache
+from typing import IO, Any, ClassVar
+
+import numpy as np
+import torch
+from mmengine.config import ConfigDict
+from mmengine.logging import HistoryBuffer
+
+
+class Skipped:
+    """Takes the place of an object whose class or function is not known to be plain data."""
+
+    origin: ClassVar[str] = "builtins.getattr"
+
+    def __new__(cls, *arguments: Any, **options: Any) -> "Skipped":
+        return super().__new__(cls)
+
+    def _ignore(self, *arguments: Any) -> None:
+        """Accepts whatever pickle fills an object with."""
+
+    __setstate__ = __setitem__ = append = extend = add = _ignore
+
+    def __repr__(self) -> str:
+        return f"<{self.origin}, not loaded from the checkpoint>"
+
+
+def skipped_in(value: Any) -> set[str]:
+    """The names of the classes and functions that were left out of ``value``."""
+    names, seen, pending = set(), set(), [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Skipped) or (isinstance(item, type) and issubclass(item, Skipped)):
+            names.add(item.origin)
+        elif isinstance(item, dict | list | tuple | set) and id(item) not in seen:
+            seen.add(id(item))
+            pending.extend([*item, *item.values()] if isinstance(item, dict) else item)
+    return names
+
+
+def _statistic(owner: object, name: str) -> Any:
+    """Stands in for ``getattr``, by which a log names its statistics."""
+    known = owner is HistoryBuffer and name in ("min", "max", "current", "mean")
+    return getattr(HistoryBuffer, name) if known else Skipped()
+
+
+def _encode(text: str, encoding: str) -> bytes:
+    """How protocol 2 stores bytes. The file does not get to choose a codec."""
+    return codecs.encode(text, "latin1")
+
+
+@cache
+def _data_types() -> dict[str, Any]:
+    plain = (set, frozenset, list, dict, tuple, int, float, complex, slice, bytes, bytearray)
+    classes = (*plain, OrderedDict, Counter, defaultdict, torch.Size, torch.device, np.dtype)
+    known = {f"{kind.__module__}.{kind.__name__}": kind for kind in (*classes, ConfigDict)}
+    known_values: dict[str, Any] = {
+        **known,
+        **{str(value): value for value in vars(torch).values() if type(value) is torch.dtype},
+        "builtins.getattr": _statistic,
+        "_codecs.encode": _encode,
+        "mmengine.logging.history_buffer.HistoryBuffer": HistoryBuffer,
+        "torch.storage.UntypedStorage": torch.UntypedStorage,
+        # A subclass, or a tensor with attributes, comes back as a plain tensor.
+        "torch._tensor._rebuild_from_type_v2": lambda rebuild, _, parts, state: rebuild(*parts),
+        "torch._utils._rebuild_parameter_with_state": lambda data, *_: data,
+    }
+    for name in ("tensor", "tensor_v2", "tensor_v3", "parameter"):
+        if rebuild := getattr(torch._utils, f"_rebuild_{name}", None):
+            known_values[f"torch._utils._rebuild_{name}"] = rebuild
+    for package in ("numpy.core", "numpy._core"):  # before and since numpy 2
+        known_values[f"{package}.multiarray._reconstruct"] = lambda *_: np.empty(0)
+        known_values[f"{package}.multiarray.scalar"] = np.float64(0).__reduce__()[0]
+    return known_values
+
+
+def _declared_safe() -> dict[str, Any]:
+    """What the user has passed to ``torch.serialization.add_safe_globals``."""
+    entries = getattr(torch.serialization, "get_safe_globals", list)()
+    return {
+        entry[1] if isinstance(entry, tuple) else f"{entry.__module__}.{entry.__qualname__}": (
+            entry[0] if isinstance(entry, tuple) else entry
+        )
+        for entry in entries
+    }
+
+
+class Unpickler(pickle._Unpickler):
+    """Built on the Python unpickler, whose instructions can be overridden."""
+
+    dispatch = dict(pickle._Unpickler.dispatch)  # noqa: RUF012
+    stack: list[Any]
+
+    def find_class(self, module: str, name: str) -> Any:
+        origin = f"{'builtins' if module == '__builtin__' else module}.{name}"
+        found = _data_types().get(origin) or _declared_safe().get(origin)
+        return found or type("Skipped", (Skipped,), {"origin": origin})
+
+    def _load_build(self) -> None:
+        if callable(self.stack[-2]):
+            raise pickle.UnpicklingError("it tries to modify a class or a function")
+        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+
+    dispatch[pickle.BUILD[0]] = _load_build  # type: ignore[assignment]
+
+
+def load(file: IO[bytes], **options: Any) -> Any:
+    """torch reads the header of its older format through this."""
+    return Unpickler(file, **options).load()
