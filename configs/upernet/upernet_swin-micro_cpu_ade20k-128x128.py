@@ -32,7 +32,12 @@ train_dataloader = dict(batch_size=4, num_workers=0, dataset=dict(pipeline=train
 val_dataloader = test_dataloader = dict(num_workers=0, dataset=dict(pipeline=_base_.test_pipeline))
 
 train_cfg = dict(max_iters=600, val_interval=600)
-optim_wrapper = dict(optimizer=dict(lr=2e-3), clip_grad=dict(max_norm=5))
+optim_wrapper = dict(
+    optimizer=dict(lr=1e-3),
+    # The classifiers start near zero, and a short run would end before they had grown.
+    paramwise_cfg=dict(custom_keys=dict(conv_seg=dict(lr_mult=30))),
+    clip_grad=dict(max_norm=5),
+)
 auto_scale_lr = dict(base_batch_size=4)
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.01, by_epoch=False, end=30),
