@@ -86,7 +86,7 @@ def test_it_refuses_to_be_exported(monkeypatch):
 
 @needs_triton
 def test_flops_equal_torchs_count_for_attention_over_the_same_windows():
-    from torch.utils.flop_counter import sdpa_backward_flop_count, sdpa_flop_count
+    from torch.utils.flop_counter import sdpa_flop_count
 
     windows = (2 * 2 * 4, 2, 35, 32)
     with FlopCounterMode(display=False) as forward:
@@ -94,4 +94,4 @@ def test_flops_equal_torchs_count_for_attention_over_the_same_windows():
     with FlopCounterMode(display=False) as backward:
         output.sum().backward()
     assert forward.get_total_flops() == sdpa_flop_count(*[windows] * 3)
-    assert backward.get_total_flops() == sdpa_backward_flop_count(*[windows] * 4)
+    assert backward.get_total_flops() == 2 * sdpa_flop_count(*[windows] * 3)

@@ -2,7 +2,7 @@
 
 The kernels read windows in place from the un-partitioned map and store no score matrix.
 ``operators`` registers them with torch, ``launch`` runs them, ``kernels`` and ``tiles`` hold the
-Triton code, and ``layout`` sizes it. The Triton code is imported by the first call.
+Triton code, and ``layout`` sizes it. Triton itself is imported by the first call.
 """
 
 import os
@@ -14,7 +14,8 @@ from torch import Tensor
 from mmswin.ops.backends.triton import operators
 from mmswin.ops.backends.triton.layout import MAX_HEAD_DIMS, MAX_PROGRAMS, MAX_WINDOW, Layout
 from mmswin.ops.call import AttentionCall
-from mmswin.ops.tracing import is_exporting
+from mmswin.ops.native.flops import inform_active_counters
+from mmswin.ops.tracing import is_exporting, is_tracing
 
 # Settled here, where torch.compile need not trace it. Each torch release pins its own Triton.
 _IS_INSTALLED = find_spec("triton") is not None
@@ -30,6 +31,8 @@ def refusal(call: AttentionCall) -> str | None:
 
 
 def run(call: AttentionCall) -> Tensor:
+    if not is_tracing():
+        inform_active_counters()
     window, shift, pad_after_shift = call.geometry
     output, _ = torch.ops.mmswin.triton_attention(
         call.qkv.contiguous(),

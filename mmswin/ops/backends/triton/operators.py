@@ -8,6 +8,9 @@ from torch import Tensor
 
 from mmswin.errors import BackendError
 from mmswin.ops.geometry import WindowGeometry
+from mmswin.ops.native.attention import attention_flops
+from mmswin.ops.native.flops import add_formula, inform_active_counters
+from mmswin.ops.tracing import is_tracing
 
 if TYPE_CHECKING:
     from mmswin.ops.backends.triton.launch import Launcher
@@ -21,8 +24,6 @@ _INPUTS = (
 
 def register() -> None:
     """Define ``mmswin::triton_attention`` and ``mmswin::triton_attention_backward``."""
-    from torch.utils.flop_counter import register_flop_formula
-
     _LIBRARY.define(f"triton_attention({_INPUTS}) -> (Tensor, Tensor)")
     _LIBRARY.define(
         f"triton_attention_backward(Tensor grad_output, Tensor output, Tensor log_sums, {_INPUTS})"
@@ -38,7 +39,7 @@ def register() -> None:
         torch.library.register_autograd(
             f"mmswin::{name}", derivative, setup_context=save, lib=_LIBRARY
         )
-        register_flop_formula(getattr(torch.ops.mmswin, name))(flops)
+        add_formula(getattr(torch.ops.mmswin, name).default, flops)
 
 
 def _launcher(
@@ -84,6 +85,8 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> N
 
 
 def _derivative(ctx: Any, grad_output: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    if not is_tracing():
+        inform_active_counters()
     gradients = torch.ops.mmswin.triton_attention_backward(
         grad_output, *ctx.saved_tensors, *ctx.settings
     )
@@ -97,22 +100,13 @@ def _refuse(ctx: Any, *gradients: Tensor) -> None:
 
 
 def _forward_flops(
-    qkv: torch.Size,
-    table: torch.Size,
-    pad_value: torch.Size,
-    window: Sequence[int],
-    *_: Any,
-    **__: Any,
+    qkv: Tensor, table: Tensor, pad_value: Tensor, window: list[int], *_: Any
 ) -> int:
-    """Two matrix products over whole windows, as torch counts its own attention."""
-    batch, height, width, channels = qkv
-    rows, columns = WindowGeometry((window[0], window[1])).axes(height, width)
-    pairs = batch * rows.windows * columns.windows * (rows.window * columns.window) ** 2
-    return 2 * 2 * pairs * (channels // 3)
+    return attention_flops(
+        (*qkv.shape[:3], qkv.shape[3] // 3), WindowGeometry((window[0], window[1]))
+    )
 
 
-def _backward_flops(
-    grad_output: torch.Size, output: torch.Size, log_sums: torch.Size, *inputs: Any, **_: Any
-) -> int:
-    """Five products, as torch counts its own fused attention: the scores again, and four more."""
-    return _forward_flops(*inputs) // 2 * 5
+def _backward_flops(grad_output: Tensor, output: Tensor, log_sums: Tensor, *inputs: Any) -> int:
+    """Four products for the forward's two. Computing the scores again is not the model's work."""
+    return 2 * _forward_flops(*inputs)
