@@ -1,0 +1,6 @@
+"""``mmswin bench``: our back ends against the installed peers and the arithmetic's floor.
+
+``plan`` says what to measure and ``contenders`` whom. ``schedule`` checks ``agreement`` and then
+interleaves the ``timing``, each job in one of the fresh ``processes``. ``results`` turns samples
+into ratios, and ``tables`` prints them. docs/performance.md explains the method.
+"""

@@ -1,0 +1,113 @@
+"""Who is measured, and in which parts."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+from mmswin.bench import peers
+from mmswin.bench.job import Job
+from mmswin.bench.plan import Part, Plan
+from mmswin.checkpoint.formats import TIMM, TORCHVISION
+from mmswin.checkpoint.formats.table import Layout
+from mmswin.errors import require_choice
+from mmswin.ops import BACKEND_CHOICES, backend_refusals
+from mmswin.ops.backends import AUTO_ORDER
+
+OURS = "mmswin"
+FLOOR = "floor"
+
+
+@dataclass(frozen=True)
+class Contender:
+    label: str
+    build: Callable[[Job], nn.Module]
+    packages: tuple[str, ...] = ()
+    is_swin: bool = True  # and so must agree with the reference
+    layout: Layout | None = None  # of its parameters, where it is not ours
+    # The arguments that give our Swin this library's rules for padding and small maps.
+    rules: Mapping[str, Any] = field(default_factory=dict)
+
+
+def our_swin(backend: str, job: Job, **rules: Any) -> nn.Module:
+    return peers.load_weights(job.swin(attn_backend=backend, **rules), job)
+
+
+def _library(name: str, build: Callable[[Job], nn.Module], layout: Layout) -> Contender:
+    rules = {"small_map": layout.classifier_small_map, "pad_after_shift": layout.pad_after_shift}
+    return Contender(name, build, (name,), layout=layout, rules=rules)
+
+
+def _convnet(label: str, blocks: list[int], **options: int) -> Contender:
+    return Contender(
+        label, lambda _: peers.ResNetPyramid(blocks, **options), ("torchvision",), is_swin=False
+    )
+
+
+CONTENDERS = {
+    OURS: Contender(OURS, partial(our_swin, "auto")),
+    **{
+        f"{OURS}-{backend}": Contender(f"{OURS}, {backend}", partial(our_swin, backend))
+        for backend in BACKEND_CHOICES
+        if backend != "auto"
+    },
+    **{
+        name: Contender(name, partial(peers.toolbox_swin, name), (name,))
+        for name in ("mmdet", "mmseg")
+    },
+    "timm": _library("timm", peers.timm_swin, TIMM),
+    "torchvision": _library("torchvision", peers.torchvision_swin, TORCHVISION),
+    "onnxruntime": Contender(
+        "mmdet in ONNX Runtime", peers.OnnxRuntimeSwin, ("onnxruntime", "onnx", "mmdet")
+    ),
+    "resnet50": _convnet("ResNet-50", [3, 4, 6, 3]),
+    "resnext101": _convnet("ResNeXt-101 32x4d", [3, 4, 23, 3], groups=32, width_per_group=4),
+}
+
+
+def check_names(plan: Plan) -> None:
+    for name in plan.contenders or ():
+        require_choice("--contenders", name, [*CONTENDERS, FLOOR])
+
+
+def default_backend(device: str) -> str:
+    """The back end that ``attn_backend='auto'`` picks for Swin."""
+    refusals = backend_refusals(device)
+    return next((name for name in AUTO_ORDER if refusals[name] is None), "reference")
+
+
+def entrants(plan: Plan, part: Part) -> list[str]:
+    """The names that ``part`` measures under ``plan``, whether or not they can run here."""
+    if part.toolbox:
+        eligible = [*(name for name in CONTENDERS if name.startswith(OURS)), part.toolbox]
+        usual = [OURS, part.toolbox]
+    elif part.growth:
+        eligible, usual = [name for name in CONTENDERS if name != "onnxruntime"], [OURS]
+    else:
+        eligible = [*CONTENDERS, FLOOR]
+        if part.workload.training:
+            eligible.remove("onnxruntime")
+        twins = ("mmseg", f"{OURS}-{default_backend(plan.device)}")
+        usual = [name for name in eligible if name not in twins]
+    return usual if plan.contenders is None else [n for n in eligible if n in plan.contenders]
+
+
+def refusal(name: str, plan: Plan) -> str | None:
+    """Why a contender cannot run under ``plan``, even with its packages installed."""
+    if name == "onnxruntime" and (plan.device, plan.dtype) != ("cpu", "float32"):
+        return "it is measured in float32 on the CPU only"
+    if name.startswith(f"{OURS}-"):
+        return backend_refusals(plan.device)[name.removeprefix(f"{OURS}-")]
+    return None
+
+
+def build(name: str, job: Job) -> nn.Module:
+    """A contender's backbone, on the device and in the workload's mode."""
+    return ready(CONTENDERS[name].build(job), job)
+
+
+def ready(model: nn.Module, job: Job) -> nn.Module:
+    model.to(job.plan.device).train(job.workload.training)  # mmdet's train() returns None
+    return model

@@ -1,0 +1,88 @@
+"""Running each job in a fresh process, since an allocator's history changes time and memory.
+
+Importing torch and the peers takes longer than most jobs. So one process imports them and computes
+nothing, and each job runs in a fork of it. Where forking is unsafe, jobs start from scratch.
+"""
+
+import multiprocessing
+import signal
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+import torch
+
+import mmswin.compat
+from mmswin.bench.plan import Plan
+from mmswin.errors import SetupError
+from mmswin.runs import toolboxes
+
+Result = TypeVar("Result")
+
+_INSTALL = {
+    name: f"in mmswin's folder, pip install '.[{extra}]'"
+    for name, extra in toolboxes.EXTRAS.items()
+}
+
+
+class JobError(Exception):
+    """A job that raised, or whose process died. The other contenders go on."""
+
+
+class FreshProcesses:
+    """A context within which ``run`` calls functions, each in a process of its own."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._parent = _one_process("spawn")
+
+    def __enter__(self) -> "FreshProcesses":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._parent.shutdown(cancel_futures=True)
+
+    def preload(self, package: str) -> str | None:
+        """Import a package for the jobs to come. Returns why that is impossible, if it is."""
+        if find_spec(package) is None:
+            return f"{package} is not installed ({_INSTALL.get(package, f'pip install {package}')})"
+        try:
+            self._parent.submit(toolboxes.require, package).result()
+        except SetupError as error:
+            return str(error).rstrip(".")
+        return None
+
+    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return self._parent.submit(_in_child, self._plan, function, arguments).result()
+
+
+def _one_process(start_method: str) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context(start_method), _prepare)
+
+
+def _prepare() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback
+    sys.stdout = sys.stderr  # what a library prints must not end up in the report
+    mmswin.compat.activate()
+
+
+def _in_child(plan: Plan, function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    can_fork = sys.platform == "linux" and plan.device == "cpu"
+    with _one_process("fork" if can_fork else "spawn") as child:
+        try:
+            return child.submit(_call, plan, function, arguments).result()
+        except BrokenProcessPool:
+            raise JobError("its process died, which a lack of memory can cause") from None
+
+
+def _call(plan: Plan, function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+    if plan.threads:
+        torch.set_num_threads(plan.threads)
+    try:
+        return function(*arguments)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise JobError(f"{type(error).__name__}: {cause}") from error

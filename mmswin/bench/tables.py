@@ -1,0 +1,143 @@
+"""A report as tables, for a terminal or in Markdown."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from mmswin.bench.results import Report
+
+
+def format_seconds(seconds: float) -> str:
+    return (
+        f"{seconds:.2f} s"
+        if seconds >= 1
+        else f"{seconds * 1000:.{0 if seconds >= 0.1 else 1}f} ms"
+    )
+
+
+def format_shape(shape: list[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def _mebibytes(count: float) -> str:
+    return f"{count / 2**20:,.0f}"
+
+
+_TIMES = "{:.2f}x".format
+# A row's key, its heading and its format. A column appears if any row has a value for it.
+_COLUMNS: list[tuple[str, str, Callable[[Any], str]]] = [
+    ("area", "Area", "{:.1f}x".format),
+    ("median_seconds", "Time", format_seconds),
+    ("spread", "Spread", "{:.0%}".format),
+    ("speedup", "Speedup", _TIMES),
+    ("time_per_pixel", "Time per pixel", _TIMES),
+    ("over_floor", "Over floor", _TIMES),
+    ("peak_bytes", "Peak MiB", _mebibytes),
+    ("peak_ratio", "Peak ratio", _TIMES),
+    ("peak_per_pixel", "Peak per pixel", _TIMES),
+    ("saved_bytes", "Saved MiB", _mebibytes),
+    ("saved_ratio", "Saved ratio", _TIMES),
+    ("error", "Error", lambda error: f"{error:.0e}" if error else "0"),
+]
+
+
+def describe_run(report: Report) -> str:
+    machine, plan = report["machine"], report["plan"]
+    threads = f", {_count(plan['threads'], 'thread')}" if plan["device"] == "cpu" else ""
+    repeats = _count(plan["repeats"], "repeat")
+    return f"{machine['processor']}{threads}, {plan['dtype']}, median of {repeats}"
+
+
+class Printer:
+    """Prints a report to standard output as it grows: each call adds what is new."""
+
+    def __init__(self, markdown: bool) -> None:
+        self._markdown = markdown
+        # Whatever the terminal's width: to fit a narrow one, rich would drop columns.
+        self._console = Console(markup=False, highlight=False, soft_wrap=True, width=1000)
+        self._printed: set[str] = set()
+
+    def show(self, report: Report) -> None:
+        if not self._printed:
+            versions = report["machine"]["versions"].items()
+            listed = ", ".join(f"{package} {version}" for package, version in versions)
+            self._console.print(f"{describe_run(report)}.\n{listed}.\n")
+            self._notes([f"Skipped {name}: {why}." for name, why in report["skipped"].items()])
+        for key, part in report["parts"].items():
+            if key not in self._printed:
+                self._printed.add(key)
+                self._part(part)
+
+    def _part(self, part: dict[str, Any]) -> None:
+        title = f"{part['title']}, {format_shape(part['shape'])}"
+        self._console.print(f"### {title}\n" if self._markdown else title, style="bold")
+        headings, *rows = _cells(part)
+        if self._markdown:
+            for cells in (headings, ["---", *["---:"] * (len(headings) - 1)], *rows):
+                self._console.print(f"| {' | '.join(cells)} |")
+            self._console.print()
+        else:
+            self._console.print(_terminal_table(headings, rows))
+            self._console.print()
+        self._notes(_part_notes(part))
+
+    def _notes(self, notes: list[str]) -> None:
+        if notes:
+            self._console.print("".join(f"- {note}\n" for note in notes))
+
+
+def _terminal_table(headings: list[str], rows: list[list[str]]) -> Table:
+    """With headings on two lines, to keep it narrow."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    for index, heading in enumerate(headings):
+        lines = heading.replace(" ", "\n", 1)
+        table.add_column(lines, justify="right" if index else "left")
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _cells(part: dict[str, Any]) -> list[list[str]]:
+    rows = list(part["rows"])
+    if part["floor"]:
+        rows.append({"label": "Floor", "median_seconds": part["floor"]["seconds"]})
+    columns = [column for column in _COLUMNS if any(row.get(column[0]) is not None for row in rows)]
+    return [
+        ["", *(heading for _, heading, _ in columns)],
+        *(
+            [
+                row["label"],
+                *("" if row.get(key) is None else text(row[key]) for key, _, text in columns),
+            ]
+            for row in rows
+        ),
+    ]
+
+
+def _part_notes(part: dict[str, Any]) -> list[str]:
+    notes = [f"Speedup and ratios are against {part['baseline']}."] if part["baseline"] else []
+    if larger := [row["shape"] for row in part["rows"] if row["shape"] != part["shape"]]:
+        notes.append(
+            f"The larger input is {format_shape(larger[0])}. Linear cost is 1.00x per pixel."
+        )
+    if floor := part["floor"]:
+        speeds = {name: f"{speed / 1e9:,.0f}" for name, speed in floor["flops_per_second"].items()}
+        best = speeds.pop(floor["library"])
+        others = "".join(f"; {name} reaches {speed}" for name, speed in speeds.items())
+        notes.append(
+            f"The floor is {floor['flops'] / 1e9:,.1f} GFLOP at {floor['library']}'s "
+            f"{best} GFLOP/s{others}."
+        )
+    failed = (
+        f"{row['label']} failed: {row['problem'].rstrip('.')}."
+        for row in part["rows"]
+        if row["problem"]
+    )
+    return [*notes, *dict.fromkeys(failed)]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' if number != 1 else ''}"
