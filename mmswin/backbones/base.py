@@ -168,6 +168,7 @@ class SwinBackbone(CheckedLoading):
 
     def reset_parameters(self) -> None:
         """Initialise as the authors do for training from scratch."""
+        self._has_loaded = False
         for module in self.modules():
             if isinstance(module, nn.Linear):
                 nn.init.trunc_normal_(module.weight, std=0.02)

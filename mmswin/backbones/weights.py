@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from mmengine.logging import print_log
@@ -9,14 +11,13 @@ from mmengine.model import BaseModule, PretrainedInit, initialize
 from torch import Tensor
 
 from mmswin.backbones.arguments import reject_unknown
-from mmswin.checkpoint.adapt import Summary, Target, fit
+from mmswin.checkpoint.adapt import Target, fit, offset_scale_warning
 from mmswin.checkpoint.detect import DERIVED, NoSwinError, SwinWeights, check_values, find_swin
 from mmswin.checkpoint.download import UnavailableError
-from mmswin.checkpoint.read import Checkpoint, read_checkpoint
+from mmswin.checkpoint.read import UNNAMED, Checkpoint, read_checkpoint
 from mmswin.checkpoint.wording import modules
 from mmswin.errors import ArgumentError, CheckpointError
 
-UNNAMED = "The state dict"
 _PRETRAINED_KEYS = {"type", "checkpoint", "prefix", "map_location"}
 
 
@@ -67,48 +68,61 @@ class CheckedLoading(BaseModule):
             raise NoSwinError(f"{error} The backbone is a {target.architecture}.") from None
 
     def _load_weights(self, weights: SwinWeights, **changes: Any) -> None:
-        self.load_state_dict(self._fit(weights, **changes))
+        self.load_state_dict(self._fit(weights, is_part=False, **changes))
 
-    def _fit(self, weights: SwinWeights, **changes: Any) -> dict[str, Tensor]:
-        fitted, summary = fit(weights, self._load_target()._replace(**changes))
-        _report(summary)
-        return fitted
+    def _fit(self, weights: SwinWeights, *, is_part: bool, **changes: Any) -> dict[str, Tensor]:
+        """Our state dict from ``weights``. ``is_part`` tells that a whole model is being loaded."""
+        target = self._load_target()._replace(**changes)
+        fitted, summary = fit(weights, target)
+        # A finished model is seldom meant to be resized, unlike a starting point.
+        level = logging.WARNING if is_part and summary.resized else logging.INFO
+        print_log(str(summary), logger="current", level=level)
+        _warn(summary.warning)
+        # Likewise, what a whole model's checkpoint lacks should count among its missing keys.
+        return fitted if is_part else {**target.state, **fitted}
 
     def _translate(
-        self, state_dict: dict[str, Any], prefix: str, name: str, strangers: Sequence[str]
+        self, state_dict: dict[str, Any], prefix: str, origin: Checkpoint, strangers: Sequence[str]
     ) -> None:
-        """Replace the entries under ``prefix`` by exactly the backbone's own, or raise.
+        """Replace the entries under ``prefix`` by the backbone's own, or raise.
 
         ``strangers`` are the keys that belong to no part of the model around the backbone.
         """
-        keys = [key for key in state_dict if key.startswith(prefix)]
-        given = {key[len(prefix) :]: state_dict[key] for key in keys if not key.endswith(DERIVED)}
-        target = self._load_target()
-        is_own = all(
-            key in target.state and _shape(value) == _shape(target.state[key])
-            for key, value in given.items()
-        )
-        # Heads or adapters alone may be loaded on top of a backbone that has its weights.
-        is_addition = (
-            self._has_loaded
-            and not strangers
-            and given.keys().isdisjoint(target.architecture.shapes())
-        )
-        if is_own and (len(given) == len(target.state) or is_addition):
-            check_values(name, {key: v for key, v in given.items() if isinstance(v, Tensor)})
-        elif not given and prefix:
+        content = {key: value for key, value in state_dict.items() if key.startswith(prefix)}
+        given = {key[len(prefix) :]: v for key, v in content.items() if not key.endswith(DERIVED)}
+        checkpoint, target = replace(origin, content=content), self._load_target()
+        if self._is_ready(given, target, is_part=bool(prefix), is_alone=not strangers):
+            check_values(origin.name, {k: v for k, v in given.items() if isinstance(v, Tensor)})
+            # V2's weights fit any window, so only buffers or a saved config can show a mismatch.
+            shows_window = origin.meta or len(content) > len(given)
+            if target.offset_scales and shows_window and given.keys() == target.state.keys():
+                with suppress(CheckpointError):  # a modified backbone's own keys
+                    _warn(offset_scale_warning(self._find_swin(checkpoint), target))
+        elif prefix and not given:
             has = f" It has {modules(strangers)}." if strangers else ""
             raise CheckpointError(
-                f"{name} has nothing under {prefix!r}, where the model has a {target.architecture}."
-                f"{has} To start from a backbone's or classifier's weights, name the file in "
+                f"{origin.name} has nothing under {prefix!r}, where the model has a "
+                f"{target.architecture}.{has} A Swin backbone's or classifier's weights go in "
                 "model.backbone.init_cfg."
             )
         else:
-            content = {key[len(prefix) :]: state_dict[key] for key in keys}
-            given = self._fit(self._find_swin(Checkpoint(name, content)))
-        for key in keys:
+            given = self._fit(self._find_swin(checkpoint), is_part=bool(prefix))
+        for key in content:
             del state_dict[key]
         state_dict.update({prefix + key: value for key, value in given.items()})
+
+    def _is_ready(
+        self, given: Mapping[str, Any], target: Target, *, is_part: bool, is_alone: bool
+    ) -> bool:
+        """Whether ``given`` can be loaded as it is."""
+        state, essential = target.state, target.architecture.shapes().keys()
+        if any(key not in state or _shape(given[key]) != _shape(state[key]) for key in given):
+            return False
+        lacking = state.keys() - given.keys()
+        if not lacking or (is_part and lacking.isdisjoint(essential)):
+            return True
+        # Heads or adapters may be loaded by themselves, on top of a backbone that has its weights.
+        return self._has_loaded and is_alone and given.keys().isdisjoint(essential)
 
     def _load_from_state_dict(
         self,
@@ -122,7 +136,7 @@ class CheckedLoading(BaseModule):
     ) -> None:
         # torch and mmengine call this before they touch any of our layers, and then hand each layer
         # its part of this very dict. mmengine only logs what goes into error_msgs, hence raising.
-        self._translate(state_dict, prefix, UNNAMED, strangers=unexpected_keys)
+        self._translate(state_dict, prefix, Checkpoint(UNNAMED, {}), strangers=unexpected_keys)
         super()._load_from_state_dict(
             state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
         )
@@ -147,7 +161,6 @@ def _shape(value: Any) -> Any:
     return getattr(value, "shape", None)
 
 
-def _report(summary: Summary) -> None:
-    print_log(str(summary), logger="current")
-    if summary.warning:
-        print_log(summary.warning, logger="current", level=logging.WARNING)
+def _warn(message: str | None) -> None:
+    if message:
+        print_log(message, logger="current", level=logging.WARNING)

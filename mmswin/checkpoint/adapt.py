@@ -11,7 +11,7 @@ from torch import Tensor
 from mmswin.checkpoint import settings
 from mmswin.checkpoint.architecture import BIAS_TABLE, Architecture, table_window
 from mmswin.checkpoint.detect import SwinWeights
-from mmswin.checkpoint.wording import modules, some
+from mmswin.checkpoint.wording import some
 from mmswin.errors import CheckpointError
 
 
@@ -50,9 +50,9 @@ class Summary:
 
 
 def fit(weights: SwinWeights, target: Target) -> tuple[dict[str, Tensor], Summary]:
-    """A value for every key of the backbone's state dict. Nothing is modified."""
+    """Values for the backbone's keys. Only output norms and a subclass's extras may lack one."""
     _check_architecture(weights, target)
-    summary = Summary(weights, warning=_offset_scale_warning(weights, target))
+    summary = Summary(weights, warning=offset_scale_warning(weights, target))
     offered = weights.parameters | (weights.final_norm if target.takes_final_norm else {})
     required = weights.architecture.shapes()
     fitted = {}
@@ -64,7 +64,6 @@ def fit(weights: SwinWeights, target: Target) -> tuple[dict[str, Tensor], Summar
             fitted[key] = torch.zeros_like(current)  # so that the features stay the checkpoint's
             summary.new.append(f"{key} (zero)")
         else:
-            fitted[key] = current
             summary.new.append(key.rpartition(".")[0] or key)
 
     unbuilt = [
@@ -86,8 +85,7 @@ def fit(weights: SwinWeights, target: Target) -> tuple[dict[str, Tensor], Summar
     if weights.head:
         summary.dropped.append("the classifier's head")
     if weights.others:
-        start = weights.prefix.removesuffix("backbone.")
-        summary.dropped.append(modules(key.removeprefix(start) for key in weights.others))
+        summary.dropped.append(weights.name_modules(weights.others))
     return fitted, summary
 
 
@@ -127,7 +125,7 @@ def _check_architecture(weights: SwinWeights, target: Target) -> None:
         )
 
 
-def _offset_scale_warning(weights: SwinWeights, target: Target) -> str | None:
+def offset_scale_warning(weights: SwinWeights, target: Target) -> str | None:
     if target.offset_scales is None or not (scales := settings.offset_scales(weights)):
         return None
     if scales[: target.built_stages] == target.offset_scales[: target.built_stages]:

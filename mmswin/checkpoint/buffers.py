@@ -31,7 +31,7 @@ def make_buffers(
     depths: Sequence[int], windows: Sequence[int], pretrained_windows: Sequence[int] | None
 ) -> dict[str, Tensor]:
     """Every block's index, and V2's offsets if ``pretrained_windows`` are given."""
-    buffers = {}
+    buffers: dict[str, Tensor] = {}
     for stage, (depth, window) in enumerate(zip(depths, windows, strict=True)):
         made = {"relative_position_index": relative_position_index(torch.empty(0), (window,) * 2)}
         if pretrained_windows is not None:

@@ -1,7 +1,7 @@
 """Finding the Swin in a checkpoint by its keys, and bringing it under our names."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +12,7 @@ from mmswin.checkpoint.formats import LAYOUTS
 from mmswin.checkpoint.formats.table import Layout
 from mmswin.checkpoint.read import Checkpoint, flatten
 from mmswin.checkpoint.unpickling import skipped_in
-from mmswin.checkpoint.wording import some
+from mmswin.checkpoint.wording import modules, some
 from mmswin.errors import ArgumentError, CheckpointError
 
 # Buffers that follow from the window size. We compute them instead of storing them.
@@ -61,6 +61,13 @@ class SwinWeights:
         """The layout and where in the file it was found."""
         return f"{self.layout.title} layout" + (f", under {self.prefix!r}" if self.prefix else "")
 
+    def name_modules(self, keys: Iterable[str]) -> str:
+        """A short list of the modules that some of the file's keys belong to."""
+        around = self.prefix.removesuffix("backbone.")
+        return modules(
+            key.removeprefix(self.prefix if key.startswith(self.prefix) else around) for key in keys
+        )
+
 
 def find_swin(
     checkpoint: Checkpoint, prefix: str | None = None, extra_keys: Collection[str] = ()
@@ -90,7 +97,7 @@ def find_swin(
         others["mask_token"] = ours.pop("mask_token")
 
     buffers = {key: ours.pop(key) for key in list(ours) if key.endswith(DERIVED)}
-    head = {key: ours.pop(key) for key in ("head.weight", "head.bias") if key in ours}
+    head = {key: ours.pop(key) for key in list(ours) if key.startswith("head.")}
     norm = {leaf: ours.pop(f"norm.{leaf}") for leaf in ("weight", "bias") if f"norm.{leaf}" in ours}
     grid = _flatten_positions(ours)
     architecture = _architecture(ours, layout, version, described)
@@ -100,8 +107,16 @@ def find_swin(
     _check_complete(ours | final_norm, architecture, layout, described)
     check_values(checkpoint.name, ours | final_norm | head)
     return SwinWeights(
-        *(checkpoint, layout, found_at, architecture, ours | extras),
-        *(final_norm, head, buffers, others, grid),
+        checkpoint=checkpoint,
+        layout=layout,
+        prefix=found_at,
+        architecture=architecture,
+        parameters=ours | extras,
+        final_norm=final_norm,
+        head=head,
+        buffers=buffers,
+        others=others,
+        position_grid=grid,
     )
 
 
@@ -121,13 +136,13 @@ def check_values(name: str, tensors: Mapping[str, Tensor]) -> None:
 
 def _select(checkpoint: Checkpoint, prefix: str | None) -> tuple[dict[str, Tensor], str]:
     """The tensors to search, and the start of the keys among them that ``prefix`` stands for."""
-    tensors = _unwrapped(checkpoint.model_tensors())
+    tensors = without_wrappers(checkpoint.model_tensors())
     if prefix is not None and not isinstance(prefix, str):
         raise ArgumentError(f"prefix must be the start of the backbone's keys; got {prefix!r}.")
     if not (wanted := _WRAPPERS.sub("", prefix.rstrip(".") + ".") if prefix else ""):
         return tensors, ""
     # A prefix may leave out DDP's wrapper, or reach into another entry such as 'model_ema'.
-    for candidates in (tensors, _unwrapped(flatten(checkpoint.content))):
+    for candidates in (tensors, without_wrappers(flatten(checkpoint.content))):
         for start in (wanted, f"module.{wanted}"):
             if any(key.startswith(start) for key in candidates):
                 return candidates, start
@@ -138,7 +153,7 @@ def _select(checkpoint: Checkpoint, prefix: str | None) -> tuple[dict[str, Tenso
     )
 
 
-def _unwrapped(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def without_wrappers(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {_WRAPPERS.sub("", key): tensor for key, tensor in tensors.items()}
 
 

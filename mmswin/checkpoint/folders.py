@@ -58,9 +58,15 @@ def on_hub(source: str) -> Files:
         )
 
     def fetch(file: str) -> Path | None:
-        options = {"revision": address["revision"], "local_files_only": bool(unreachable)}
         try:
-            return Path(hf_hub_download(address["id"], file, **options))
+            return Path(
+                hf_hub_download(
+                    address["id"],
+                    file,
+                    revision=address["revision"],
+                    local_files_only=bool(unreachable),
+                )
+            )
         except LocalEntryNotFoundError as error:
             unreachable.append(error)  # the cache may still hold one of the other names
         except EntryNotFoundError:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,10 @@ from mmswin.errors import ArgumentError, CheckpointError, did_you_mean
 
 Source = str | os.PathLike[str]
 
+UNNAMED = "The state dict"
 SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".safetensors")
+_SCHEME = re.compile(r"[\w:-]{2,}://")
+_OWN_SCHEMES = ("http://", "https://", "torchvision://", *folders.HUB_PREFIXES)
 # Where training scripts keep the weights, beside the optimiser and moving averages.
 _CONTAINERS = ("state_dict", "model", "module", "model_state_dict", "model_state", "net")
 
@@ -27,12 +30,8 @@ class Checkpoint:
     name: str  # how messages refer to it
     content: Mapping[str, Any]
     config: Mapping[str, Any] = field(default_factory=dict)  # a model folder's config.json
+    meta: Mapping[str, Any] = field(default_factory=dict)  # mmengine's
     files: tuple[Path, ...] = ()
-
-    @property
-    def meta(self) -> Mapping[str, Any]:
-        meta = self.content.get("meta")
-        return meta if isinstance(meta, Mapping) else {}
 
     def model_tensors(self) -> dict[str, Tensor]:
         """The model's weights, without the training state around them."""
@@ -54,10 +53,15 @@ def flatten(value: Any, prefix: str = "", depth: int = 4) -> dict[str, Tensor]:
 
 
 def read_checkpoint(source: Source, map_location: Any = "cpu") -> Checkpoint:
-    """Read a file, a model folder, a URL or a Hub repository. No code in it is run."""
+    """Read a file, a model folder, a URL or a Hub repository, and run no code that it holds.
+
+    Any other scheme is left to the loader that mmengine has for it.
+    """
     if not isinstance(source, str | os.PathLike) or not os.fspath(source):
         raise ArgumentError(f"A checkpoint is named by a path, URL or Hub id; got {source!r}.")
     name = os.fspath(source)
+    if _SCHEME.match(name) and not name.startswith(_OWN_SCHEMES) and (load := _loader_for(name)):
+        return Checkpoint(name, load(name, map_location))
     weights, config = _locate(name, may_be_hub_id=isinstance(source, str))
     content: dict[str, Any] = {}
     for file in weights:
@@ -70,7 +74,16 @@ def read_checkpoint(source: Source, map_location: Any = "cpu") -> Checkpoint:
                 "Save the model's state_dict() instead."
             )
         content = {**content, **part} if content else part
-    return Checkpoint(name, content, read_json(config) if config else {}, tuple(weights))
+    meta = content["meta"] if isinstance(content.get("meta"), dict) else {}
+    return Checkpoint(name, content, read_json(config) if config else {}, meta, tuple(weights))
+
+
+def _loader_for(name: str) -> Callable[..., Any] | None:
+    """The loader that mmengine, or its user, has registered for a scheme such as s3://."""
+    from mmengine.runner.checkpoint import CheckpointLoader
+
+    loaders = CheckpointLoader._schemes.items()
+    return next((load for scheme, load in loaders if scheme and re.match(scheme, name)), None)
 
 
 def _locate(name: str, *, may_be_hub_id: bool) -> folders.Files:
@@ -80,10 +93,10 @@ def _locate(name: str, *, may_be_hub_id: bool) -> folders.Files:
         return folders.on_hub(name)
     if name.startswith("torchvision://"):
         return folders.Files([download(_torchvision_url(name))])
-    if re.match(r"[\w:-]{2,}://", name):
+    if _SCHEME.match(name):
         raise CheckpointError(
-            f"{name} has a scheme that mmswin does not read. Copy the file and give its path, or "
-            "use an http(s):// URL, hf://owner/name or torchvision://name."
+            f"{name} has an unknown scheme. Copy the file and give its path, or use an "
+            "http(s):// URL, hf://owner/name or torchvision://name."
         )
     path = Path(os.path.expanduser(name))
     if os.path.isdir(path):

@@ -85,7 +85,7 @@ def _data_types() -> dict[str, Any]:
 
 def _declared_safe() -> dict[str, Any]:
     """What the user has passed to ``torch.serialization.add_safe_globals``."""
-    entries = getattr(torch.serialization, "get_safe_globals", list)()
+    entries: list[Any] = getattr(torch.serialization, "get_safe_globals", list)()
     return {
         entry[1] if isinstance(entry, tuple) else f"{entry.__module__}.{entry.__qualname__}": (
             entry[0] if isinstance(entry, tuple) else entry
@@ -108,7 +108,7 @@ class Unpickler(pickle._Unpickler):
     def _load_build(self) -> None:
         if callable(self.stack[-2]):
             raise pickle.UnpicklingError("it tries to modify a class or a function")
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
 
     dispatch[pickle.BUILD[0]] = _load_build  # type: ignore[assignment]
 

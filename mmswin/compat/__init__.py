@@ -11,7 +11,14 @@ from mmswin.compat.repair import Repair
 
 __all__ = ["activate", "applied", "repairs"]
 
-_REPAIR_MODULES = ("mmcv_operators", "package_lookup", "checkpoint_globals", "mmpretrain_import")
+_REPAIR_MODULES = (
+    "mmcv_operators",
+    "package_lookup",
+    "checkpoint_globals",
+    "checkpoint_formats",
+    "checkpoint_precheck",
+    "mmpretrain_import",
+)
 _applied: list[str] = []
 _is_active = False
 

@@ -77,7 +77,8 @@ class Layout:
     def _translate(
         self, tensors: Mapping[str, Tensor], version: int, *, reading: bool
     ) -> tuple[dict[str, Tensor], list[str]]:
-        left, translated = dict(tensors), {}
+        left = dict(tensors)
+        translated: dict[str, Tensor] = {}
         steps = [
             (_names(rule.theirs), _names(rule.ours), rule.transform.read)
             if reading

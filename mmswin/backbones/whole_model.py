@@ -1,0 +1,73 @@
+"""Preparing a state dict for a whole model that has our backbones in it."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from mmengine.model import BaseTTAModel, is_model_wrapper
+from torch import nn
+
+from mmswin.backbones.weights import CheckedLoading
+from mmswin.checkpoint.detect import NoSwinError, find_swin, without_wrappers
+from mmswin.checkpoint.read import Checkpoint
+
+
+def prepare_state_dict(model: nn.Module, checkpoint: Checkpoint) -> Mapping[str, Any]:
+    """The checkpoint's content with every backbone's part translated. Raises if one is refused.
+
+    A backbone translates for itself too, but it sees only the keys under its own name, does not
+    know the file's, and gets its turn after the modules before it have been overwritten.
+    """
+    model = _unwrapped(model)
+    if not (backbones := dict(_backbones(model, ""))):
+        return checkpoint.content
+    state: Any = OrderedDict(checkpoint.content)
+    state._metadata = getattr(checkpoint.content, "_metadata", {})
+    if len(backbones) == 1 and not any(key.startswith(tuple(backbones)) for key in state):
+        ((prefix, backbone),) = backbones.items()
+        if moved := _moved_under(prefix, backbone, model, checkpoint):
+            state.clear()
+            state.update(moved)
+    parts = {key.partition(".")[0] for key in model.state_dict()}
+    strangers = [key for key in state if key.partition(".")[0] not in parts]
+    for prefix, backbone in backbones.items():
+        backbone._translate(state, prefix, checkpoint, strangers)
+    return state
+
+
+def _moved_under(
+    prefix: str, backbone: CheckedLoading, model: nn.Module, checkpoint: Checkpoint
+) -> dict[str, Any]:
+    """Keys for ``model`` from a file whose Swin is elsewhere; none if it has no Swin."""
+    try:
+        weights = find_swin(checkpoint)
+    except NoSwinError:
+        return {}
+    if f".{weights.prefix}".endswith(f".{prefix}"):  # the same model, inside some wrapper
+        around = weights.prefix.removesuffix(prefix)
+        tensors = without_wrappers(checkpoint.model_tensors())
+        return {key.removeprefix(around): tensor for key, tensor in tensors.items()}
+    own = model.state_dict()
+    head = {key.replace("head.", "head.fc."): tensor for key, tensor in weights.head.items()}
+    if head and all(key in own and own[key].shape == head[key].shape for key in head):
+        weights = replace(weights, head={})  # mmpretrain's classifier takes it
+    else:
+        head = {}
+    fitted = backbone._fit(weights, is_part=True)
+    return {prefix + key: tensor for key, tensor in fitted.items()} | head
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    """mmengine leaves these wrappers out of its keys."""
+    while is_model_wrapper(module) or isinstance(module, BaseTTAModel):
+        module = module.get_submodule("module")
+    return module
+
+
+def _backbones(module: nn.Module, prefix: str) -> Iterator[tuple[str, CheckedLoading]]:
+    if isinstance(module, CheckedLoading):
+        yield prefix, module
+        return
+    for name, child in module.named_children():
+        yield from _backbones(_unwrapped(child), f"{prefix}{name}.")
