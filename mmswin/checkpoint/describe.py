@@ -1,0 +1,58 @@
+"""What ``mmswin inspect`` says about a checkpoint."""
+
+import os
+from typing import Any
+
+from mmswin.checkpoint.detect import SwinWeights
+from mmswin.checkpoint.settings import infer_arguments, unknown_arguments
+from mmswin.checkpoint.unpickling import skipped_in
+from mmswin.checkpoint.wording import some
+
+
+def facts(weights: SwinWeights) -> dict[str, str]:
+    """Labelled statements about the file."""
+    checkpoint, parameters = weights.checkpoint, weights.parameters | weights.final_norm
+    precisions = some(str(tensor.dtype).removeprefix("torch.") for tensor in parameters.values())
+    if weights.head:
+        role = f"classifier of {len(weights.head['head.weight'])} classes"
+    else:
+        role = "feature pyramid" if weights.is_pyramid else "backbone without a head"
+    count = sum(tensor.numel() for tensor in parameters.values())
+    beside = [str(key) for key in checkpoint.content]
+    is_bare = any("." in key for key in beside)
+    stated = {
+        "file": checkpoint.name,
+        "model": f"{weights.architecture}, {role}",
+        "keys": weights.origin,
+        "backbone": f"{count:,} parameters, {precisions}",
+        "other modules": weights.name_modules(weights.others),
+        "entries": "" if is_bare else some(beside, 8),
+        "not loaded": some(sorted(skipped_in(checkpoint.content))),
+    }
+    return {label: text for label, text in stated.items() if text}
+
+
+def backbone_config(weights: SwinWeights, prefix: str | None = None) -> str:
+    """Python for a config file: the backbone that reproduces the checkpoint's model."""
+    arguments = infer_arguments(weights, {})
+    unknown = unknown_arguments(arguments)
+    name = weights.checkpoint.name
+    init_cfg = {"type": "Pretrained", "checkpoint": name}
+    if os.path.exists(name):
+        init_cfg["checkpoint"] = os.path.abspath(name)
+    if prefix:
+        init_cfg["prefix"] = prefix
+    kind = "mmswin.SwinTransformer" + ("V2" if weights.architecture.version == 2 else "")
+    lines = [
+        f"    {key}=...,  # fill in: the file does not show it"
+        if key in unknown
+        else f"    {key}={_source(value)},"
+        for key, value in {"type": kind, **arguments, "init_cfg": init_cfg}.items()
+    ]
+    return "\n".join(["backbone = dict(", *lines, ")"])
+
+
+def _source(value: Any) -> str:
+    if isinstance(value, dict) and all(str(key).isidentifier() for key in value):
+        return f"dict({', '.join(f'{key}={_source(item)}' for key, item in value.items())})"
+    return repr(value)

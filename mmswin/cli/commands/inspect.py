@@ -1,0 +1,29 @@
+"""``mmswin inspect``."""
+
+from typing import Annotated
+
+import typer
+
+PANEL = "Checkpoints"
+
+SOURCE_HELP = "A .pth or .safetensors file, a model folder, a URL or a Hugging Face id."
+PrefixOption = Annotated[
+    str | None,
+    typer.Option(help="The start of the backbone's keys, if the file holds several Swins."),
+]
+
+
+def command(
+    file: Annotated[str, typer.Argument(help=SOURCE_HELP, show_default=False)],
+    prefix: PrefixOption = None,
+) -> None:
+    """Say what a checkpoint is, and print the backbone config for it."""
+    from mmswin.checkpoint.describe import backbone_config, facts
+    from mmswin.checkpoint.detect import find_swin
+    from mmswin.checkpoint.read import read_checkpoint
+
+    weights = find_swin(read_checkpoint(file), prefix)
+    # As comments, so that the whole output is a valid config.
+    for label, text in facts(weights).items():
+        typer.echo(f"# {label + ':':<15}{text if text.isprintable() else ascii(text)}")
+    typer.echo(backbone_config(weights, prefix))
