@@ -5,6 +5,8 @@ import torch
 from safetensors.torch import load_file
 
 from mmswin import SwinTransformer, load_backbone
+from mmswin.checkpoint.convert import convert
+from mmswin.checkpoint.read import read_checkpoint
 from tests.helpers import assert_all_close
 
 GOLDEN = {"embed_dims": 16, "depths": (2, 2, 2, 2), "num_heads": (1, 2, 4, 8)}
@@ -21,7 +23,6 @@ def tokens(maps):
 
 
 @pytest.mark.parametrize("name", ["classifier_v1", "classifier_v2"])
-@torch.no_grad()
 def test_classifier(assets, name):
     path, recorded = golden(assets, name)
     image = recorded["input"].float()
@@ -30,7 +31,6 @@ def test_classifier(assets, name):
     assert_all_close(tokens(load_backbone(path, norm_indices=())(image))[3:], [recorded["stage3"]])
 
 
-@torch.no_grad()
 def test_detection_backbone(assets):
     path, recorded = golden(assets, "dense_backbone")
     configured = SwinTransformer(**GOLDEN, init_cfg={"type": "Pretrained", "checkpoint": path})
@@ -39,3 +39,13 @@ def test_detection_backbone(assets):
         for index in range(3):
             expected = [recorded[f"out{index}_{stage}"] for stage in range(4)]
             assert_all_close(backbone(recorded[f"input{index}"].float()), expected)
+
+
+@pytest.mark.parametrize("name", ["classifier_v1", "classifier_v2", "cascade_mask_rcnn"])
+def test_the_way_back_gives_the_authors_own_file(assets, tmp_path, name):
+    path, _ = golden(assets, name)
+    convert(path, tmp_path / "a.pth", "openmmlab")
+    convert(tmp_path / "a.pth", tmp_path / "b.pth", "microsoft")
+    original, returned = (read_checkpoint(f).model_tensors() for f in (path, tmp_path / "b.pth"))
+    expected = {key: value for key, value in original.items() if not key.endswith("attn_mask")}
+    torch.testing.assert_close(returned, expected, atol=1e-6, rtol=0)

@@ -1,0 +1,159 @@
+"""URLs and the Hugging Face Hub, against a server on the loopback interface."""
+
+import functools
+import hashlib
+import io
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import huggingface_hub
+import pytest
+import safetensors.torch
+import torch
+
+from mmswin import load_backbone
+from mmswin.checkpoint.download import cache_path, download
+from mmswin.errors import CheckpointError
+from tests.checkpoint.libraries import assert_same_state, ours, snapshot
+
+STATE = snapshot(ours())
+
+
+def torch_bytes(state):
+    torch.save(state, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        body = self.server.files.get(self.path)
+        self.send_response(404 if body is None else 200)
+        self.send_header("Content-Length", str(len(body or b"") + self.server.withheld))
+        self.send_header("X-Repo-Commit", "c" * 40)
+        if body is None:
+            self.send_header(
+                "X-Error-Code", "RepoNotFound" if "gone" in self.path else "EntryNotFound"
+            )
+        else:
+            self.send_header("ETag", hashlib.sha1(body).hexdigest())
+        self.end_headers()
+        return body or b""
+
+    def do_GET(self):
+        self.server.fetched.append(self.path)
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.files, server.fetched, server.withheld = {}, [], 0
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    here = {"endpoint": server.url, "cache_dir": tmp_path / "hub", "token": False}
+    fetch = functools.partial(huggingface_hub.hf_hub_download, **here)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fetch)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_url_is_fetched_once_with_progress(server, capsys):
+    server.files["/swin.pth?raw=1"] = torch_bytes(STATE)
+    url = f"{server.url}/swin.pth?raw=1"
+    with ThreadPoolExecutor(4) as ranks:
+        assert len(set(ranks.map(download, [url] * 4))) == 1
+    assert_same_state(load_backbone(url).state_dict(), STATE)
+    assert len(server.fetched) == 1
+    assert "kB" in capsys.readouterr().err
+
+
+def test_two_urls_with_one_file_name(server):
+    states = {"/a/latest.pth": STATE, "/b/latest.pth": snapshot(ours(seed=1))}
+    for path, state in states.items():
+        server.files[path] = torch_bytes(state)
+        assert_same_state(load_backbone(server.url + path).state_dict(), state)
+
+
+def test_a_released_file_is_found_where_torch_keeps_it(server, tmp_path):
+    url = "https://github.com/SwinTransformer/storage/releases/download/v1.0.0/swin_tiny.pth"
+    assert cache_path(url) == tmp_path / "torch/hub/checkpoints/swin_tiny.pth"
+
+
+@pytest.mark.parametrize(
+    ("body", "withheld", "reason"),
+    [
+        (None, 0, r"404(.|\n)*local file, or model.backbone.init_cfg=None"),
+        (torch_bytes(STATE), 100, "connection closed"),
+        (b"<html>Sign in</html>", 0, "HTML"),
+    ],
+    ids=["absent", "cut off", "error page"],
+)
+def test_a_failed_download_is_not_cached(server, body, withheld, reason):
+    server.files["/a.pth"], server.withheld = body, withheld
+    backbone = ours(seed=9, pretrained=f"{server.url}/a.pth")
+    with pytest.raises(CheckpointError, match=f"{server.url}/a.pth.*{reason}"):
+        backbone.init_weights()
+    server.files["/a.pth"], server.withheld = torch_bytes(STATE), 0
+    backbone.init_weights()
+    assert_same_state(backbone.state_dict(), STATE)
+
+
+@pytest.mark.parametrize(
+    ("source", "path"),
+    [
+        ("owner/swin", "main/model.safetensors"),
+        ("hf-hub:owner/swin", "main/pytorch_model.bin"),
+        ("hf://owner/swin@v2/runs/best.pth", "v2/runs/best.pth"),
+    ],
+)
+def test_hub(server, source, path):
+    write = safetensors.torch.save if path.endswith("safetensors") else torch_bytes
+    server.files[f"/owner/swin/resolve/{path}"] = write(STATE)
+    for _ in range(2):
+        assert_same_state(load_backbone(source).state_dict(), STATE)
+    assert sum(fetched.endswith(path) for fetched in server.fetched) == 1
+
+
+def test_hub_config_and_cache_serve_offline(server, monkeypatch):
+    config = json.dumps({"architecture": "swinv2_tiny_window16_256"}).encode()
+    server.files["/owner/swin/resolve/main/config.json"] = config
+    server.files["/owner/swin/resolve/main/pytorch_model.bin"] = torch_bytes(ours(2).state_dict())
+    assert load_backbone("owner/swin").window_sizes == (16,) * 4
+    server.files.clear()
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert load_backbone("owner/swin").window_sizes == (16,) * 4
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        ("owner/gone", "not a local path, and could not be fetched"),
+        ("owner/empty", "no file named model.safetensors"),
+        ("hf://swin", "not of the form"),
+        ("weights/swin.pth", "does not exist"),
+        ("existing/swin", "does not exist"),
+    ],
+)
+def test_hub_mistakes(server, tmp_path, monkeypatch, source, reason):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "existing").mkdir()
+    with pytest.raises(CheckpointError, match=reason):
+        load_backbone(source)
+
+
+def test_a_scheme_registered_with_mmengine(monkeypatch):
+    from mmengine.runner import CheckpointLoader
+
+    schemes = {"vault://": lambda name, map_location: STATE, **CheckpointLoader._schemes}
+    monkeypatch.setattr(CheckpointLoader, "_schemes", schemes)
+    assert_same_state(load_backbone("vault://swin").state_dict(), STATE)
