@@ -44,6 +44,6 @@ val_dataloader = test_dataloader = dict(
 )
 val_evaluator = test_evaluator = dict(ann_file=data_root + "val.json")
 
-train_cfg = dict(max_iters=400)
+train_cfg = dict(max_iters=300)
 default_hooks = dict(checkpoint=dict(interval=1000))
 randomness = dict(seed=0)

@@ -43,6 +43,6 @@ val_dataloader = test_dataloader = dict(
     )
 )
 
-train_cfg = dict(max_iters=500)
+train_cfg = dict(max_iters=800)
 default_hooks = dict(checkpoint=dict(interval=1000))
 randomness = dict(seed=0)

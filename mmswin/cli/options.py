@@ -1,6 +1,7 @@
 """The arguments that several commands share, in the forms that OpenMMLab's scripts accept."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,7 +51,7 @@ def spell_out(arguments: Sequence[str]) -> list[str]:
 
 def format_metrics(metrics: Mapping[str, Any]) -> str:
     return "  ".join(
-        f"{name.rpartition('/')[2]} {value:.4g}"
+        f"{name.rpartition('/')[2]} {float(value):.4g}"
         for name, value in metrics.items()
-        if isinstance(value, float | int) and name not in ("time", "data_time")
+        if isinstance(value, Real) and name not in ("time", "data_time")
     )

@@ -30,13 +30,19 @@ def require_data(cfg: Config, split: str) -> None:
                 )
 
 
-def require_samples(dataset: Any, split: str) -> None:
-    """Refuse an empty data set, on which an endless sampler would hang."""
-    if len(dataset) == 0:
+def require_samples(runner: Any, split: str) -> None:
+    """Build a split's data set, and refuse an empty one, on which an endless sampler would hang."""
+    try:
+        count = len(getattr(runner, f"{split}_dataloader").dataset)
+    except ValueError as error:
+        if "at least one array" not in str(error):  # how mmengine fails to store no samples
+            raise
+        count = 0
+    if count == 0:
         raise DataError(
-            f"The {split} data set in {getattr(dataset, 'data_root', None) or '.'} has no usable "
-            "image. Check that its files have the suffixes that the data set expects, and that the "
-            "config's metainfo.classes are the annotations' class names."
+            f"The {split} data in {runner.cfg.get('data_root') or runner.cfg.filename} has no "
+            "usable image. Check that its files have the suffixes that the data set expects, and "
+            "that the config's metainfo.classes are the annotations' class names."
         )
 
 

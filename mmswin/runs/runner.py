@@ -1,6 +1,7 @@
 """mmengine's runner, with a console that shows progress and mistakes instead of pages of set-up."""
 
 import logging
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -38,6 +39,13 @@ class _BriefRunner(Runner):
                 handler.addFilter(lambda record: not record.getMessage().startswith(_FILE_ONLY))
         return logger
 
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        # mmengine reuses a visualiser by name, which would send the curves of a second run in this
+        # process to the first run's folder.
+        if isinstance(visualizer, dict):
+            visualizer = {**visualizer, "name": uuid.uuid4().hex}
+        return super().build_visualizer(visualizer)
+
 
 def set_launcher(cfg: Config, launcher: str) -> None:
     if launcher not in LAUNCHERS:
@@ -56,8 +64,7 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
         runner = RUNNERS.build(cfg) if "runner_type" in cfg else _BriefRunner.from_cfg(cfg)
     for split in splits:
         with blaming(f"Cannot prepare the {split} data and loop of {cfg.filename}"):
-            dataset = getattr(runner, f"{split}_dataloader").dataset
-        preflight.require_samples(dataset, split)
+            preflight.require_samples(runner, split)
     return runner
 
 
@@ -69,9 +76,11 @@ def running(runner: Runner) -> Iterator[None]:
         runner.register_hook(ProgressHook(meter))
     try:
         yield
-    except OSError as error:
+    except (OSError, AssertionError) as error:
+        if isinstance(error, AssertionError) and "failed to load image" not in str(error):
+            raise
         # A loader worker's error arrives with its traceback in front.
-        cause = str(error).strip().splitlines()[-1]
+        cause = (str(error).strip() or repr(error)).splitlines()[-1]
         raise DataError(f"The run stopped: {cause}. Put that right, and run it again.") from error
     finally:
         meter.stop()

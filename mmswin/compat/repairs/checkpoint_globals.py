@@ -24,7 +24,7 @@ def _history_statistic(owner: object, name: str) -> Any:
 def _is_needed() -> bool:
     import torch
 
-    return bool(torch.__version__ >= (2, 6))
+    return torch.__version__ >= "2.6"
 
 
 def _apply() -> None:
