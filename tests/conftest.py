@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -29,6 +30,13 @@ def _seed():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _unformatted_configs():
+    """A runner formats its config five times, which would be most of a short test's time."""
+    with mock.patch("mmengine.config.config.FormatCode", lambda text, **_: (text, False)):
+        yield
+
+
 @pytest.fixture(scope="session")
 def assets():
     """The folder with `golden/` (made by the Swin authors' code) and `data/` (real images)."""
@@ -37,3 +45,32 @@ def assets():
         pytest.skip("needs golden files and real images: set MMSWIN_TEST_ASSETS")
     assert Path(folder, "golden").is_dir(), f"MMSWIN_TEST_ASSETS={folder} has no golden/"
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A few of the demo's scenes, for the demo's configs."""
+    from mmswin.runs.scenes import write_scenes
+
+    root = tmp_path_factory.mktemp("scenes")
+    write_scenes(root, "train", 8, seed=0)
+    write_scenes(root, "val", 3, seed=1)
+    return root
+
+
+@pytest.fixture
+def cli(capfd, tmp_path, monkeypatch):
+    """Run `mmswin ARGUMENTS` in this process, in an empty folder, and return what it printed."""
+    from mmswin.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MMSWIN_TRACEBACK", raising=False)
+
+    def run(*arguments, fails=False):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        output = "".join(capfd.readouterr())
+        assert bool(stop.value.code) == fails, output
+        return output
+
+    return run

@@ -63,3 +63,10 @@ def run_python(code, *, start_up_hook=True, **options):
         return run(sys.executable, "-c", code, **options)
     search_path = os.pathsep.join([str(ROOT), *filter(None, sys.path)])
     return run(sys.executable, "-S", "-c", code, env={"PYTHONPATH": search_path}, **options)
+
+
+def data_root(assets, config):
+    """The real images that suit a COCO or ADE20K config."""
+    return (
+        assets / "data" / ("coco_mini" if "coco" in config else "ade20k_mini/ADEChallengeData2016")
+    )

@@ -1,0 +1,88 @@
+"""Each repair: its defect shows without it, and is gone with it."""
+
+import importlib
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+import mmswin.compat
+from mmswin.compat.import_hooks import after_import
+from tests.helpers import run_python
+
+# For each repair: code that meets the defect, and the error that it then ends in.
+DEFECTS = {
+    "mmcv-operators": ("import mmcv.ops", "No module named 'mmcv._ext'"),
+    "package-lookup": (
+        """
+from mmengine.config import Config
+for base in ("mmdet::_base_/default_runtime.py", "mmseg::_base_/default_runtime.py"):
+    assert Config.fromstring(f"_base_ = {base!r}", ".py").default_scope == base[:5]
+""",
+        "No module named 'pkg_resources'",
+    ),
+    "checkpoint-globals": (
+        """
+import numpy, torch
+from mmengine.logging import HistoryBuffer
+from mmengine.runner import CheckpointLoader
+torch.save({"log": HistoryBuffer([1.0, 3.0], [1, 1]), "best": numpy.float32(2)}, "log.pth")
+assert torch.load("log.pth")["log"].mean() == 2
+""",
+        "Weights only load failed",
+    ),
+    "mmpretrain-import": ("import mmpretrain.models", "NoneType takes no arguments"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DEFECTS)
+def test_defect_and_repair(name, tmp_path):
+    if name == "mmpretrain-import":
+        pytest.importorskip("mmpretrain")
+    code, error = DEFECTS[name]
+    bare = run_python(code, start_up_hook=False, check=False, cwd=tmp_path)
+    activated = f"import mmswin.compat as c\nc.activate()\n{code}\nprint(c.applied())"
+    repaired = run_python(activated, start_up_hook=False, cwd=tmp_path)
+    # A repair is applied exactly where its defect is present.
+    assert (name in repaired.stdout) == (bare.returncode != 0)
+    assert bare.returncode == 0 or error in bare.stdout
+
+
+@pytest.mark.skipif(torch.__version__ < (2, 6), reason="this torch.load does not check globals")
+def test_the_allowed_getattr_reaches_nothing_else(tmp_path):
+    from mmengine.logging import HistoryBuffer
+
+    importlib.import_module("mmengine.runner")
+    assert "checkpoint-globals" in mmswin.compat.applied()
+
+    class Reaches:
+        def __init__(self, *target):
+            self.target = target
+
+        def __reduce__(self):
+            return getattr, self.target
+
+    for target in [(HistoryBuffer, "update"), (np.ndarray, "mean")]:
+        torch.save(Reaches(*target), tmp_path / "file.pth")
+        with pytest.raises(pickle.UnpicklingError, match="asks for attribute"):
+            torch.load(tmp_path / "file.pth")
+
+
+def test_a_callback_runs_once_after_its_module(tmp_path, monkeypatch):
+    (tmp_path / "watched_module.py").write_text("value = 3")
+    monkeypatch.syspath_prepend(tmp_path)
+    seen = []
+
+    def note():
+        seen.append(importlib.import_module("watched_module").value)
+
+    after_import("watched_module", note)
+    assert importlib.util.find_spec("watched_module")
+    assert seen == []
+    module = importlib.reload(importlib.import_module("watched_module"))
+    assert seen == [3]
+    assert isinstance(module.__loader__, importlib.machinery.SourceFileLoader)
+    after_import("watched_module", note)
+    assert seen == [3, 3]

@@ -1,0 +1,101 @@
+"""The recipes on real COCO and ADE20K images."""
+
+import copy
+import itertools
+import json
+import math
+
+import pytest
+import torch
+
+from mmswin.runs.config import load_config, nested_dicts
+from mmswin.runs.runner import build_runner
+from mmswin.runs.training import train
+from tests.helpers import assert_all_close, data_root, randomise
+
+pytestmark = pytest.mark.slow
+
+
+def logged(work_dir, key):
+    lines = next(work_dir.glob("*/vis_data/scalars.json")).read_text().splitlines()
+    return [record[key] for record in map(json.loads, lines) if key in record]
+
+
+def shrink_the_work(cfg):
+    """Smaller images and fewer regions. Every layer keeps its size."""
+    for step in nested_dicts([cfg.train_dataloader, cfg.val_dataloader]):
+        for key in step.keys() & {"scale", "crop_size"}:
+            step[key] = tuple(side // 4 for side in step[key])
+        if "scales" in step:
+            step["scales"] = [(short // 4, long // 4) for short, long in step["scales"]]
+    if "roi_head" in cfg.model:
+        for stage in cfg.model.train_cfg.rcnn:
+            stage.sampler.num = 8
+        cfg.model.test_cfg.rpn.max_per_img = 10
+        cfg.model.test_cfg.rcnn.update(score_thr=0, max_per_img=5)
+    else:
+        cfg.model.data_preprocessor.size = (128, 128)
+
+
+@pytest.mark.parametrize(
+    ("config", "metric"),
+    [
+        ("cascade-mask-rcnn_swin-t_fpn_3x_coco", "coco/segm_mAP"),
+        ("cascade-mask-rcnn_x101-32x4d_fpn_3x_coco", "coco/segm_mAP"),
+        ("upernet_swin-t_160k_ade20k-512x512", "mIoU"),
+        ("upernet_x101-32x4d_160k_ade20k-512x512", "mIoU"),
+    ],
+)
+def test_full_size_models_take_steps_and_evaluate(assets, tmp_path, config, metric):
+    options = {
+        "data_root": data_root(assets, config),
+        "model.backbone.init_cfg": None,
+        "train_cfg": {"_delete_": True, "by_epoch": False, "max_iters": 2, "val_interval": 2},
+        "val_dataloader.dataset.indices": 2,
+        "default_hooks.checkpoint": None,
+        "default_hooks.logger.interval": 1,
+        "log_processor.by_epoch": False,
+        "randomness.seed": 0,
+    }
+    cfg = load_config(config, options, tmp_path)
+    shrink_the_work(cfg)
+    assert train(cfg).metrics[metric] >= 0
+    losses = logged(tmp_path, "loss")
+    assert len(losses) == 2
+    assert all(0 < loss < math.inf for loss in losses)
+
+
+# Random weights go with GroupNorm: under batch norm they make training so chaotic that the built-in
+# backbone leaves its own curve by 0.008 after a change of 1e-7 to its weights.
+@pytest.mark.parametrize("start_from", ["scratch", "random weights"])
+def test_20_upernet_steps_follow_the_built_in_backbone(assets, tmp_path, start_from):
+    config = "upernet_swin-micro_cpu_ade20k-128x128"
+    options = {
+        "data_root": data_root(assets, config),
+        "train_dataloader.dataset.pipeline.3.crop_size": (64, 96),
+        "model.data_preprocessor.size": (64, 96),
+        # The full recipe's rate, without warm-up, so that every step counts.
+        "optim_wrapper.optimizer.lr": 6e-5,
+        "optim_wrapper.paramwise_cfg.custom_keys.conv_seg.lr_mult": 1,
+        "randomness.seed": 0,
+    }
+    for head in ("decode_head", "auxiliary_head"):
+        options[f"model.{head}.dropout_ratio"] = 0
+        if start_from == "random weights":
+            options[f"model.{head}.norm_cfg"] = {"type": "GN", "num_groups": 4}
+    builtin, ours = (
+        build_runner(load_config(config, {**options, "model.backbone.type": kind}, tmp_path), [])
+        for kind in ("SwinTransformer", "mmswin.SwinTransformer")
+    )
+    builtin.model.init_weights() if start_from == "scratch" else randomise(builtin.model)
+    ours.model.load_state_dict(builtin.model.state_dict())
+    batches = list(itertools.islice(builtin.train_dataloader, 20))
+
+    def losses(runner):
+        optimiser = runner.build_optim_wrapper(runner.optim_wrapper)
+        steps = (runner.model.train_step(copy.deepcopy(batch), optimiser) for batch in batches)
+        return torch.stack([step["loss"].detach() for step in steps])
+
+    expected = losses(builtin)
+    assert expected[-5:].mean() < expected[:5].mean() - 0.01
+    assert_all_close([losses(ours)], [expected], 1e-3)

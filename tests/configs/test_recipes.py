@@ -1,0 +1,158 @@
+"""The shipped configs against the paper's and the authors' figures."""
+
+import functools
+import importlib
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from mmengine.config import Config
+from mmengine.optim import build_optim_wrapper
+from mmengine.registry import MODELS, DefaultScope
+
+from mmswin.runs.catalog import shipped_configs
+from tests.helpers import ROOT
+
+CASCADE, UPERNET = "cascade-mask-rcnn_{}_fpn_3x_coco", "upernet_{}_160k_ade20k-512x512"
+# Exact where the authors' own config was built; otherwise in millions, as the paper rounds them.
+PARAMETERS = {
+    CASCADE.format("swin-t"): 85_629_804,
+    CASCADE.format("swin-s"): 107,
+    CASCADE.format("swin-b"): 145,
+    CASCADE.format("r50"): 82,
+    CASCADE.format("x101-32x4d"): 101,
+    CASCADE.format("x101-64x4d"): 140,
+    UPERNET.format("swin-t"): 59_941_862,
+    UPERNET.format("swin-s"): 81,
+    UPERNET.format("swin-b"): 121,
+    UPERNET.format("r101"): 86,
+    "upernet_swin-b_160k_ade20k-640x640": 121,
+    "upernet_swin-l_160k_ade20k-640x640": 234,
+}
+
+
+@functools.cache
+def read(name):
+    return Config.fromfile(shipped_configs()[name])
+
+
+@functools.cache
+def build(name):
+    with DefaultScope.overwrite_default_scope(read(name).default_scope), torch.device("meta"):
+        return MODELS.build(read(name).model)
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_each_config_builds_and_its_heads_fit_its_backbone(name):
+    model = build(name)
+    if name in PARAMETERS:
+        count = sum(parameter.numel() for parameter in model.parameters())
+        assert PARAMETERS[name] in (count, round(count / 1e6))
+    widths = getattr(model.backbone, "out_channels", None)
+    widths = widths or [
+        stage[-1].conv3.out_channels for stage in list(model.backbone.children())[-4:]
+    ]
+    assert list(widths) == (model.neck if "rcnn" in name else model.decode_head).in_channels
+    assert "rcnn" in name or model.auxiliary_head.in_channels == widths[2]
+
+
+@pytest.mark.parametrize("pattern", [CASCADE, UPERNET])
+def test_backbones_differ_only_in_the_backbone_and_the_widths_that_it_gives(pattern):
+    def without_backbone(name):
+        settings = read(name).to_dict()
+        model = settings["model"]
+        del model["backbone"]
+        for part in ["neck"] if "neck" in model else ["decode_head", "auxiliary_head"]:
+            del model[part]["in_channels"]
+        return settings
+
+    names = [name for name in shipped_configs() if Path(name).match(pattern.format("*"))]
+    assert len(names) >= 8
+    for name in names:
+        assert without_backbone(name) == without_backbone(pattern.format("swin-t")), name
+
+
+def toolbox_config(toolbox, name):
+    folder = Path(importlib.import_module(toolbox).__file__).parent / ".mim" / "configs"
+    return Config.fromfile(next(folder.glob(name)), import_custom_modules=False)
+
+
+def public_settings(value):
+    """What a built object holds, so that a setting left to its default compares equal."""
+    if isinstance(value, dict):
+        return {key: public_settings(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [public_settings(item) for item in value]
+    if isinstance(value, torch.Tensor):
+        return value.shape if value.is_meta else value.tolist()
+    if callable(value) and not isinstance(value, torch.nn.Module):
+        return None
+    if not hasattr(value, "__dict__"):
+        return value
+    # These repeat the config as written. The objects that were made from them are compared.
+    echoes = ("train_cfg", "test_cfg", "norm_cfg", "rcnn_train_cfg")
+    state = {
+        key: item for key, item in vars(value).items() if key not in echoes and item is not value
+    }
+    return type(value).__name__, public_settings(state)
+
+
+@pytest.mark.parametrize(
+    ("name", "toolbox", "theirs", "parts"),
+    [
+        (CASCADE, "mmdet", "convnext/cascade*convnext-t-*", ["neck", "rpn_head", "roi_head"]),
+        (
+            UPERNET,
+            "mmseg",
+            "swin/swin-tiny*160k_ade20k-512x512.py",
+            ["decode_head", "auxiliary_head"],
+        ),
+    ],
+)
+def test_heads_equal_the_toolboxs_own_version_of_the_recipe(name, toolbox, theirs, parts):
+    name = name.format("swin-t")
+    settings = {**toolbox_config(toolbox, theirs).model, "backbone": read(name).model.backbone}
+    with DefaultScope.overwrite_default_scope(toolbox), torch.device("meta"):
+        expected = MODELS.build(Config({"model": settings}).model)
+    for part in parts:
+        assert public_settings(getattr(build(name), part)) == public_settings(
+            getattr(expected, part)
+        )
+
+
+@pytest.mark.parametrize("backbone", ["swin-t", "swinv2-t", "x101-32x4d"])
+@pytest.mark.parametrize(("pattern", "lr", "decay"), [(CASCADE, 1e-4, 0.05), (UPERNET, 6e-5, 0.01)])
+def test_only_norms_and_position_parameters_escape_decay(backbone, pattern, lr, decay):
+    name = pattern.format(backbone)
+    model = build(name)
+    optimizer = build_optim_wrapper(model, read(name).optim_wrapper).optimizer
+    assert isinstance(optimizer, torch.optim.AdamW)
+    groups = {id(value): group for group in optimizer.param_groups for value in group["params"]}
+    for owner, module in model.named_modules():
+        for leaf, value in module.named_parameters(recurse=False):
+            is_position = leaf in ("relative_position_bias_table", "logit_scale") or "cpb_" in owner
+            expected = 0 if is_position or "Norm" in type(module).__name__ else decay
+            if value.requires_grad:
+                assert (groups[id(value)]["lr"], groups[id(value)]["weight_decay"]) == (
+                    lr,
+                    expected,
+                )
+
+
+def test_the_640_configs_use_640_everywhere():
+    cfg = read("upernet_swin-l_160k_ade20k-640x640")
+    settings = str(
+        [cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader, cfg.test_pipeline]
+    )
+    assert "512" not in settings + str([cfg.model.data_preprocessor, cfg.model.test_cfg])
+    scales = [step["scale"][1] / 640 for step in cfg.tta_pipeline[1]["transforms"][0]]
+    assert scales == [0.5, 0.75, 1, 1.25, 1.5, 1.75]
+
+
+def test_the_model_index_lists_every_recipe():
+    models = yaml.safe_load((ROOT / "model-index.yml").read_text())["Models"]
+    recipes = {name: file for name, file in shipped_configs().items() if file.parent.name != "demo"}
+    assert {model["Name"]: (ROOT / model["Config"]).read_text() for model in models} == {
+        name: file.read_text() for name, file in recipes.items()
+    }
