@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 Result = TypeVar("Result")
 
@@ -28,6 +29,13 @@ def is_tracing() -> bool:
 def may_be_exporting() -> bool:
     """``is_exporting``, or any recorded run in a torch that is too old to tell."""
     return is_exporting() if _TELLS_EXPORT_FROM_COMPILE else is_tracing()
+
+
+def is_transforming() -> bool:
+    """Whether a ``torch.func`` transform or forward-mode differentiation is under way."""
+    if may_be_exporting():  # older torch cannot record the questions below
+        return False
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def cached_constant(build: Callable[..., Result]) -> Callable[..., Result]:

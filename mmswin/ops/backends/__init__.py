@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from mmswin.errors import BackendError, require_choice
-from mmswin.ops.backends import cpu, reference, sdpa
+from mmswin.ops.backends import cpu, reference, sdpa, triton
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import WindowGeometry
+from mmswin.ops.tracing import is_transforming
 
 
 class Backend(Protocol):
@@ -21,7 +22,7 @@ class Backend(Protocol):
         """The attention output, ``[B, H, W, C]``."""
 
 
-BACKENDS: dict[str, Backend] = {"reference": reference, "sdpa": sdpa, "cpu": cpu}
+BACKENDS: dict[str, Backend] = {"reference": reference, "sdpa": sdpa, "cpu": cpu, "triton": triton}
 BACKEND_CHOICES = ("auto", *BACKENDS)
 # Best first. The reference, which refuses nothing, follows them.
 AUTO_ORDER = ("cpu", "sdpa")
@@ -30,7 +31,8 @@ AUTO_ORDER = ("cpu", "sdpa")
 def choose_backend(name: str, call: AttentionCall) -> Backend:
     """The back end that ``name`` stands for on this call."""
     if name == "auto":
-        for candidate in AUTO_ORDER:
+        # torch's fused SDPA lacks some of the derivative rules that transforms need.
+        for candidate in () if is_transforming() else AUTO_ORDER:
             if BACKENDS[candidate].refusal(call) is None:
                 return BACKENDS[candidate]
         return reference
