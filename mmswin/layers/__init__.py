@@ -7,6 +7,7 @@ parameter names in users' checkpoints and configs.
 from mmswin.layers.attention import CosineWindowAttention, WindowAttention, Windowing
 from mmswin.layers.block import FeedForward, PostNormBlock, PreNormBlock
 from mmswin.layers.embedding import PatchEmbed, resize_position_embedding
+from mmswin.layers.fusion import apply_norm
 from mmswin.layers.merging import PatchMerging
 from mmswin.layers.stage import SwinStage
 
@@ -20,5 +21,6 @@ __all__ = [
     "SwinStage",
     "WindowAttention",
     "Windowing",
+    "apply_norm",
     "resize_position_embedding",
 ]

@@ -1,14 +1,22 @@
 """The attention layers of V1 and V2: projections and position bias around ``window_attention``."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmswin.layers.fusion import (
+    apply_linear,
+    can_fuse,
+    is_idle_dropout,
+    is_standard,
+    is_standard_norm,
+)
 from mmswin.layers.position_bias import crop_bias_table, log_spaced_offsets
-from mmswin.ops import WindowGeometry, window_attention
+from mmswin.ops import WindowGeometry, native, window_attention
+from mmswin.ops.cosine import normalise_heads
 from mmswin.ops.precision import at_least_float32
 
 
@@ -49,7 +57,7 @@ class _WindowAttentionBase(nn.Module):
     def project(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         """The queries, keys and values of ``x``, and those of a padded (zero) token."""
         if type(self.qkv) is nn.Linear:
-            return self.qkv(x), self.qkv.bias
+            return apply_linear(self.qkv, x, self.windowing.backend), self.qkv.bias
         # A replaced projection (an adapter, a quantised layer) may keep its bias anywhere.
         padded = self.qkv(x.new_zeros(1, 1, 1, self.embed_dims)).flatten()
         return self.qkv(x), padded
@@ -67,7 +75,7 @@ class _WindowAttentionBase(nn.Module):
             dropout_p=self.attn_drop_rate if self.training else 0.0,
             backend=backend,
         )
-        return self.proj_drop(self.proj(attended))
+        return self.proj_drop(apply_linear(self.proj, attended, backend))
 
     def extra_repr(self) -> str:
         geometry = self.windowing.geometry
@@ -108,6 +116,31 @@ class WindowAttention(_WindowAttentionBase):
     def bias_table(self, window: tuple[int, int]) -> Tensor:
         table = self.relative_position_bias_table
         return crop_bias_table(table, self.windowing.geometry.window, window)
+
+    def fused_branch(
+        self, x: Tensor, norm: nn.Module, draw_scale: Callable[[Tensor], Tensor | None]
+    ) -> Tensor | None:
+        """``x + draw_scale(x) * self(norm(x))`` as one native operator, if one can stand in."""
+        qkv, proj, (geometry, small_map, backend) = self.qkv, self.proj, self.windowing
+        if not (
+            is_standard_norm(norm)
+            and is_standard(qkv, nn.Linear)
+            and is_standard(proj, nn.Linear)
+            and is_idle_dropout(self.proj_drop)
+            and (self.attn_drop_rate == 0 or not self.training)
+        ):
+            return None
+        before = (norm.weight, norm.bias, qkv.weight, qkv.bias)
+        after = (proj.weight, proj.bias)
+        if not can_fuse(backend, x, *before, self.relative_position_bias_table, *after):
+            return None
+        if proj.weight.shape[0] != proj.weight.shape[1]:  # heads were pruned
+            return None
+        window, shift, pad_after_shift = geometry.for_map(x.shape[1], x.shape[2], small_map)
+        tensors = (x, *before, self.bias_table(window), *after, draw_scale(x))
+        return native.attention_branch(
+            *tensors, norm.eps, window, shift, pad_after_shift, self.scale
+        )
 
 
 class CosineWindowAttention(_WindowAttentionBase):
@@ -157,21 +190,22 @@ class CosineWindowAttention(_WindowAttentionBase):
         return self.BIAS_RANGE * torch.sigmoid(at_least_float32(self.cpb_mlp(offsets)))
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        qkv, padded = super().project(x)
+        bias = None
         if self.q_bias is not None and self.v_bias is not None:
             bias = torch.cat([self.q_bias, torch.zeros_like(self.q_bias), self.v_bias])
-            qkv = qkv + bias.to(qkv.dtype)
-            padded = bias if padded is None else padded + bias
-        return self._normalise(qkv), None if padded is None else self._normalise(padded)
+        scale = at_least_float32(self.logit_scale).clamp(max=self.MAX_LOGIT_SCALE).exp().flatten()
 
-    def _normalise(self, qkv: Tensor) -> Tensor:
-        """Scale queries and keys so that their plain dot product is V2's logit.
-
-        In float32: a padded key is zero, and half precision rounds the guard against 0/0 to zero.
-        """
-        shape = (3, self.num_heads, self.embed_dims // self.num_heads)
-        query, key, value = qkv.unflatten(-1, shape).unbind(-3)
-        scale = at_least_float32(self.logit_scale).clamp(max=self.MAX_LOGIT_SCALE).exp()
-        query = F.normalize(at_least_float32(query), dim=-1) * scale.view(self.num_heads, 1)
-        key = F.normalize(at_least_float32(key), dim=-1)
-        return torch.stack([query.to(qkv.dtype), key.to(qkv.dtype), value], dim=-3).flatten(-3)
+        if (
+            is_standard(self.qkv, nn.Linear)
+            and self.qkv.bias is None
+            and can_fuse(self.windowing.backend, x, self.qkv.weight, bias, scale)
+        ):
+            qkv, padded = native.project(x, self.qkv.weight, bias, None, None, 0.0, (1, 1)), bias
+        else:
+            qkv, padded = super().project(x)
+            if bias is not None:
+                qkv, padded = qkv + bias.to(qkv.dtype), bias if padded is None else padded + bias
+        normalise = (
+            native.cosine if can_fuse(self.windowing.backend, qkv, scale) else normalise_heads
+        )
+        return normalise(qkv, scale), None if padded is None else normalise_heads(padded, scale)

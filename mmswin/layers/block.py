@@ -6,6 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from mmswin.layers.attention import WindowAttention
+from mmswin.layers.fusion import (
+    apply_norm,
+    can_fuse,
+    is_idle_dropout,
+    is_standard,
+    is_standard_norm,
+)
+from mmswin.ops import native
+
 
 class FeedForward(nn.Module):
     """Two linear layers with an activation between them."""
@@ -22,6 +32,47 @@ class FeedForward(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.layers(x)
+
+    def fused(self, x: Tensor, backend: str) -> Tensor | None:
+        """``self(x)`` as one native operator, if one can stand in."""
+        linears = self._standard_linears()
+        if linears is None or not can_fuse(backend, x, *linears):
+            return None
+        return native.feed_forward(x, *linears, None, None, None, 0.0)
+
+    def fused_branch(
+        self,
+        x: Tensor,
+        norm: nn.Module,
+        draw_scale: Callable[[Tensor], Tensor | None],
+        backend: str,
+    ) -> Tensor | None:
+        """``x + draw_scale(x) * self(norm(x))`` as one native operator, if one can stand in."""
+        linears = self._standard_linears()
+        if linears is None or not is_standard_norm(norm):
+            return None
+        if not can_fuse(backend, x, *linears, norm.weight, norm.bias):
+            return None
+        return native.feed_forward(x, *linears, norm.weight, norm.bias, draw_scale(x), norm.eps)
+
+    def _standard_linears(self) -> tuple[Tensor, Tensor | None, Tensor, Tensor | None] | None:
+        """Both layers' weight and bias, if the network is two linear layers around a GELU."""
+        if not (is_standard(self.layers, nn.Sequential) and len(self.layers) == 3):
+            return None
+        first, down, dropout = self.layers
+        if not (is_standard(first, nn.Sequential) and len(first) == 3):
+            return None
+        up, activation, inner_dropout = first
+        if (
+            is_standard(up, nn.Linear)
+            and is_standard(down, nn.Linear)
+            and is_standard(activation, nn.GELU)
+            and activation.approximate == "none"
+            and is_idle_dropout(inner_dropout)
+            and is_idle_dropout(dropout)
+        ):
+            return up.weight, up.bias, down.weight, down.bias
+        return None
 
 
 class _AttentionHolder(nn.Module):
@@ -63,14 +114,29 @@ class _Block(nn.Module):
     def _branches(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _add(self, x: Tensor, branch: Tensor) -> Tensor:
-        """The residual sum, with stochastic depth: a sample keeps or loses its whole branch."""
+    def _backend(self) -> str:
+        """The attention layer's back end, which also says whether the rest may run natively."""
+        windowing = getattr(getattr(self.attn, "w_msa", None), "windowing", None)
+        return "auto" if windowing is None else windowing.backend
+
+    def _draw_kept(self, x: Tensor) -> tuple[Tensor | None, float]:
+        """Stochastic depth: the samples that keep their branch, and the factor on it."""
         if not self.training or self.drop_path_rate == 0:
-            return x + branch
+            return None, 1.0
         keep = 1 - self.drop_path_rate
         # Drawn in float32, since half precision would bias the rate.
-        kept = torch.rand(x.shape[0], 1, 1, 1, device=x.device) >= self.drop_path_rate
-        return torch.addcmul(x, branch, kept.to(x.dtype), value=1 / keep if keep else 0)
+        kept = torch.rand(x.shape[0], device=x.device) >= self.drop_path_rate
+        return kept.to(x.dtype), 1 / keep if keep else 0.0
+
+    def _add(self, x: Tensor, branch: Tensor) -> Tensor:
+        kept, factor = self._draw_kept(x)
+        if kept is None:
+            return x + branch
+        return torch.addcmul(x, branch, kept[:, None, None, None], value=factor)
+
+    def _feed_forward(self, x: Tensor, backend: str) -> Tensor:
+        fused = self.ffn.fused(x, backend) if is_standard(self.ffn, FeedForward) else None
+        return self.ffn(x) if fused is None else fused
 
     def extra_repr(self) -> str:
         return f"drop_path_rate={self.drop_path_rate:.3g}"
@@ -80,13 +146,36 @@ class PreNormBlock(_Block):
     """Swin V1: each branch normalises its input."""
 
     def _branches(self, x: Tensor) -> Tensor:
+        backend = self._backend()
+        if can_fuse(backend, x):
+            return self._feed_forward_branch(self._attention_branch(x, backend), backend)
         x = self._add(x, self.attn(self.norm1(x)))
         return self._add(x, self.ffn(self.norm2(x)))
+
+    def _attention_branch(self, x: Tensor, backend: str) -> Tensor:
+        holder = self.attn
+        if is_standard(holder, _AttentionHolder) and is_standard(holder.w_msa, WindowAttention):
+            fused = holder.w_msa.fused_branch(x, self.norm1, self._branch_scale)
+            if fused is not None:
+                return fused
+        return self._add(x, holder(apply_norm(self.norm1, x, backend)))
+
+    def _feed_forward_branch(self, x: Tensor, backend: str) -> Tensor:
+        if is_standard(self.ffn, FeedForward):
+            fused = self.ffn.fused_branch(x, self.norm2, self._branch_scale, backend)
+            if fused is not None:
+                return fused
+        return self._add(x, self._feed_forward(apply_norm(self.norm2, x, backend), backend))
+
+    def _branch_scale(self, x: Tensor) -> Tensor | None:
+        kept, factor = self._draw_kept(x)
+        return None if kept is None else kept * factor
 
 
 class PostNormBlock(_Block):
     """Swin V2: each branch normalises its output."""
 
     def _branches(self, x: Tensor) -> Tensor:
-        x = self._add(x, self.norm1(self.attn(x)))
-        return self._add(x, self.norm2(self.ffn(x)))
+        backend = self._backend()
+        x = self._add(x, apply_norm(self.norm1, self.attn(x), backend))
+        return self._add(x, apply_norm(self.norm2, self._feed_forward(x, backend), backend))

@@ -3,6 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmswin.layers.fusion import apply_norm, can_fuse, is_standard
+from mmswin.ops import native
 from mmswin.ops.precision import at_least_float32
 from mmswin.ops.tracing import is_tracing
 
@@ -11,20 +13,47 @@ class PatchEmbed(nn.Module):
     """Project each patch of ``[B, C, H, W]``, padded at the bottom and right, to one token."""
 
     def __init__(
-        self, in_channels: int, embed_dims: int, patch_size: tuple[int, int], norm: nn.Module | None
+        self,
+        in_channels: int,
+        embed_dims: int,
+        patch_size: tuple[int, int],
+        norm: nn.Module | None,
+        *,
+        backend: str = "auto",
     ) -> None:
         super().__init__()
+        self.backend = backend
         self.patch_size = patch_size
         self.projection = nn.Conv2d(in_channels, embed_dims, patch_size, stride=patch_size)
         self.norm = norm
 
     def forward(self, image: Tensor) -> Tensor:
+        tokens = self._project(image)
+        return (
+            tokens.contiguous()
+            if self.norm is None
+            else apply_norm(self.norm, tokens, self.backend)
+        )
+
+    def _project(self, image: Tensor) -> Tensor:
+        conv = self.projection
+        if self._is_patch_convolution(conv) and can_fuse(
+            self.backend, image, conv.weight, conv.bias
+        ):
+            pixels, weight = image.permute(0, 2, 3, 1), conv.weight.flatten(1)
+            return native.project(pixels, weight, conv.bias, None, None, 0.0, self.patch_size)
         rows, columns = self.patch_size
         if is_tracing() or image.shape[2] % rows or image.shape[3] % columns:
             # The convolution ignores whatever does not fill a patch, so this suits every size.
             image = F.pad(image, (0, columns - 1, 0, rows - 1))
-        tokens = self.projection(image).permute(0, 2, 3, 1)
-        return tokens.contiguous() if self.norm is None else self.norm(tokens)
+        return conv(image).permute(0, 2, 3, 1)
+
+    def _is_patch_convolution(self, conv: nn.Module) -> bool:
+        return (
+            is_standard(conv, nn.Conv2d)
+            and conv.kernel_size == conv.stride == self.patch_size
+            and (conv.padding, conv.dilation, conv.groups) == ((0, 0), (1, 1), 1)
+        )
 
 
 def resize_position_embedding(

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmswin.layers.fusion import apply_linear, apply_norm, can_fuse, is_standard, is_standard_norm
+from mmswin.ops import native
 from mmswin.ops.tracing import is_tracing
 
 
@@ -22,18 +24,30 @@ class PatchMerging(nn.Module):
         *,
         stride: int = 2,
         post_norm: bool = False,
+        backend: str = "auto",
     ) -> None:
         super().__init__()
+        self.backend = backend
         self.stride = stride
         self.post_norm = post_norm
         self.norm = make_norm((2 if post_norm else 4) * in_channels) if make_norm else None
         self.reduction = nn.Linear(4 * in_channels, 2 * in_channels, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.post_norm and self.norm is not None:
+            return apply_norm(self.norm, self._reduce(x, None), self.backend)
+        return self._reduce(x, self.norm)
+
+    def _reduce(self, x: Tensor, norm: nn.Module | None) -> Tensor:
+        linear, backend = self.reduction, self.backend
+        if self.stride == 2 and is_standard(linear, nn.Linear):
+            weights = (linear.weight, linear.bias)
+            if norm is None and can_fuse(backend, x, *weights):
+                return native.project(x, *weights, None, None, 0.0, (2, 2))
+            if is_standard_norm(norm) and can_fuse(backend, x, *weights, norm.weight, norm.bias):
+                return native.project(x, *weights, norm.weight, norm.bias, norm.eps, (2, 2))
         x = _join_neighbours(x, self.stride)
-        if self.norm is None:
-            return self.reduction(x)
-        return self.norm(self.reduction(x)) if self.post_norm else self.reduction(self.norm(x))
+        return apply_linear(linear, x if norm is None else apply_norm(norm, x, backend), backend)
 
 
 def _join_neighbours(x: Tensor, stride: int) -> Tensor:

@@ -1,10 +1,23 @@
 """Native CPU kernels, and the differentiable torch operators that are made of them.
 
 From the bottom up: ``csrc/`` is built as ``recipe`` says, ``library`` loads the build, ``kernels``
-checks tensors and calls it, and ``registration`` turns each remaining module into an operator.
+checks tensors and calls it, and ``registration`` makes operators of the computations exported here.
 """
 
 from mmswin.ops.native.attention import attention
+from mmswin.ops.native.attention_branch import attention_branch
+from mmswin.ops.native.cosine import cosine
 from mmswin.ops.native.eligibility import refusal
+from mmswin.ops.native.feed_forward import feed_forward
+from mmswin.ops.native.layer_norm import layer_norm
+from mmswin.ops.native.project import project
 
-__all__ = ["attention", "refusal"]
+__all__ = [
+    "attention",
+    "attention_branch",
+    "cosine",
+    "feed_forward",
+    "layer_norm",
+    "project",
+    "refusal",
+]

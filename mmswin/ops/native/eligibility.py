@@ -1,11 +1,9 @@
 """When the native operators must leave a computation to torch's own."""
 
-import torch
 from torch import Tensor, nn
-from torch.autograd import forward_ad
 
 from mmswin.ops.native import library
-from mmswin.ops.tracing import may_be_exporting
+from mmswin.ops.tracing import is_transforming, may_be_exporting
 
 
 def refusal(*tensors: Tensor | None) -> str | None:
@@ -17,7 +15,7 @@ def refusal(*tensors: Tensor | None) -> str | None:
         return library.why_inactive
     if may_be_exporting():
         return "an exported graph may hold only standard operators"
-    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+    if is_transforming():
         return "it has no rules for torch.func transforms or forward-mode differentiation"
     for tensor in tensors:
         if tensor is not None and type(tensor) not in (Tensor, nn.Parameter):

@@ -94,17 +94,9 @@ def matmul(
 def layer_norm(
     x: Tensor, weight: Tensor, bias: Tensor, eps: float, out: Tensor, channels_first: bool = False
 ) -> None:
-    sizes, out_shape = _norm_sizes(x, channels_first)
-    _library().run(
-        "layer_norm",
-        *sizes,
-        channels_first,
-        eps,
-        _dense("x", x, x.shape),
-        _dense("the norm's weight", weight, sizes[2:]),
-        _dense("the norm's bias", bias, sizes[2:]),
-        _dense("out", out, out_shape),
-    )
+    inputs, out_shape = _norm_inputs(x, weight, eps, channels_first)
+    bias_address = _dense("the norm's bias", bias, weight.shape)
+    _library().run("layer_norm", *inputs, bias_address, _dense("out", out, out_shape))
 
 
 def layer_norm_backward(
@@ -119,19 +111,31 @@ def layer_norm_backward(
     grad_weight: Tensor | None,
     grad_bias: Tensor | None,
 ) -> None:
-    sizes, out_shape = _norm_sizes(x, channels_first)
+    inputs, out_shape = _norm_inputs(x, weight, eps, channels_first)
     _library().run(
         "layer_norm_backward",
-        *sizes,
-        channels_first,
-        eps,
-        _dense("x", x, x.shape),
-        _dense("the norm's weight", weight, sizes[2:]),
+        *inputs,
         _dense("grad", grad, out_shape),
         _optional("addend", addend, x.shape),
         _optional("grad_x", grad_x, x.shape),
-        _optional("grad_weight", grad_weight, sizes[2:]),
-        _optional("grad_bias", grad_bias, sizes[2:]),
+        _optional("grad_weight", grad_weight, weight.shape),
+        _optional("grad_bias", grad_bias, weight.shape),
+    )
+
+
+def cosine(qkv: Tensor, scale: Tensor, out: Tensor) -> None:
+    _library().run("cosine", *_cosine_inputs(qkv, scale), _dense("out", out, qkv.shape))
+
+
+def cosine_backward(
+    qkv: Tensor, scale: Tensor, grad: Tensor, grad_qkv: Tensor, grad_scale: Tensor | None
+) -> None:
+    _library().run(
+        "cosine_backward",
+        *_cosine_inputs(qkv, scale),
+        _dense("grad", grad, qkv.shape),
+        _dense("grad_qkv", grad_qkv, qkv.shape),
+        _optional("grad_scale", grad_scale, scale.shape),
     )
 
 
@@ -215,12 +219,23 @@ def _attention_inputs(
     return shape, inputs, (batch, height, width, heads * dims)
 
 
-def _norm_sizes(x: Tensor, channels_first: bool) -> tuple[tuple[int, int, int], Sequence[int]]:
-    """(images, tokens, channels), and the shape of the norm's output."""
-    if channels_first:
-        batch, height, width, channels = _sizes("x", x, 4)
-        return (batch, height * width, channels), (batch, channels, height, width)
-    return (1, x.shape[:-1].numel(), x.shape[-1]), x.shape
+def _norm_inputs(
+    x: Tensor, weight: Tensor, eps: float, channels_first: bool
+) -> tuple[tuple[object, ...], Sequence[int]]:
+    """The arguments that both passes start with, and the shape of the norm's output."""
+    channels = x.shape[-1]
+    arrays = (_dense("x", x, x.shape), _dense("the norm's weight", weight, (channels,)))
+    if not channels_first:
+        return (1, x.numel() // channels, channels, False, eps, *arrays), x.shape
+    batch, height, width, _ = _sizes("x", x, 4)
+    return (batch, height * width, channels, True, eps, *arrays), (batch, channels, height, width)
+
+
+def _cosine_inputs(qkv: Tensor, scale: Tensor) -> tuple[int, ...]:
+    (heads,), tokens = _sizes("scale", scale, 1), qkv.shape[:-1]
+    scale_address, dims = _dense("scale", scale, (heads,)), qkv.shape[-1] // (3 * heads)
+    qkv_address = _dense("qkv", qkv, (*tokens, 3 * heads * dims))
+    return tokens.numel(), heads, dims, qkv_address, scale_address
 
 
 def _patch_arguments(

@@ -32,6 +32,8 @@ _SIGNATURES = {
     "matmul": (*3 * _INDEX, *2 * (c_void_p, c_bool), *4 * _ARRAY),
     "layer_norm": (*3 * _INDEX, c_bool, c_float, *4 * _ARRAY),
     "layer_norm_backward": (*3 * _INDEX, c_bool, c_float, *7 * _ARRAY),
+    "cosine": (*3 * _INDEX, *3 * _ARRAY),
+    "cosine_backward": (*3 * _INDEX, *5 * _ARRAY),
     "gelu": (*_INDEX, *2 * _ARRAY),
     "gelu_backward": (*_INDEX, *3 * _ARRAY),
     "gather_patches": (PatchShape, *2 * _INDEX, *2 * _ARRAY),

@@ -57,6 +57,7 @@ MMSWIN_API bool mmswin_matmul(Team team, Index rows, Index columns, Index depth,
                               float* out);
 
 // x is [images, tokens, channels]. So is out, or [images, channels, tokens] if channels_first.
+// Otherwise out may be x, and in the backward pass grad_x may be grad.
 MMSWIN_API bool mmswin_layer_norm(Team team, Index images, Index tokens, Index channels,
                                   bool channels_first, float eps, const float* x,
                                   const float* weight, const float* bias, float* out);
@@ -68,6 +69,16 @@ MMSWIN_API bool mmswin_layer_norm_backward(Team team, Index images, Index tokens
                                            const float* weight, const float* grad,
                                            const float* addend, float* grad_x, float* grad_weight,
                                            float* grad_bias);
+
+// Scales each head's key in qkv, [tokens, 3, heads, dims], to length 1 and its query to
+// scale[head].
+MMSWIN_API bool mmswin_cosine(Team team, Index tokens, Index heads, Index dims, const float* qkv,
+                              const float* scale, float* out);
+
+// Writes grad_qkv, and adds to grad_scale unless that is null.
+MMSWIN_API bool mmswin_cosine_backward(Team team, Index tokens, Index heads, Index dims,
+                                       const float* qkv, const float* scale, const float* grad,
+                                       float* grad_qkv, float* grad_scale);
 
 // out may be x.
 MMSWIN_API bool mmswin_gelu(Team team, Index count, const float* x, float* out);
