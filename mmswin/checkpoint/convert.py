@@ -99,7 +99,7 @@ def _arguments(
     if needs_window and "window_size" in unknown:
         raise CheckpointError(
             f"{name} does not show its window, so give --window-size. Released models have it in "
-            "their names; one named window12to16_192to256 needs --window-size 16 "
+            "their names; one named window12to16_192to256 needs --window-size 16,16,16,8 "
             "--pretrained-window-sizes 12,12,12,6."
         )
     if needs_window and unknown:

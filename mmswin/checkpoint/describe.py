@@ -8,6 +8,8 @@ from mmswin.checkpoint.settings import infer_arguments, unknown_arguments
 from mmswin.checkpoint.unpickling import skipped_in
 from mmswin.checkpoint.wording import some
 
+_CLASSIFIER_ARGUMENTS = ("small_map", "pad_after_shift", "shift_size", "norm_indices")
+
 
 def facts(weights: SwinWeights) -> dict[str, str]:
     """Labelled statements about the file."""
@@ -49,7 +51,10 @@ def backbone_config(weights: SwinWeights, prefix: str | None = None) -> str:
         else f"    {key}={_source(value)},"
         for key, value in {"type": kind, **arguments, "init_cfg": init_cfg}.items()
     ]
-    return "\n".join(["backbone = dict(", *lines, ")"])
+    as_classifier = [key for key in _CLASSIFIER_ARGUMENTS if key in arguments]
+    advice = f"# To start a detector or segmentor from it, leave out {', '.join(as_classifier)}."
+    heading = [advice] if as_classifier and not weights.is_pyramid else []
+    return "\n".join([*heading, "backbone = dict(", *lines, ")"])
 
 
 def _source(value: Any) -> str:

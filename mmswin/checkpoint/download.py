@@ -44,8 +44,8 @@ def download(url: str) -> Path:
             with FileLock(f"{target}.lock"):
                 if not target.is_file():
                     _download_to(url, target)
-    except CheckpointError:
-        raise
+    except CheckpointError as error:
+        raise UnavailableError(str(error)) from error
     except (OSError, HTTPException, ValueError) as error:
         raise UnavailableError(
             f"Could not download {url}: {error}. Fetch the file another way and give its path."

@@ -30,6 +30,11 @@ def read_file(path: Path, name: str, map_location: Any = "cpu") -> Any:
         raise
     except Exception as error:  # a damaged pickle can raise anything
         cause = str(error).partition("\n")[0] or type(error).__name__
+        if "magic number" in cause:
+            raise CheckpointError(
+                f"{name} is a plain pickle, as Detectron2's .pkl files are, not a PyTorch file. "
+                "Save the tensors with torch.save."
+            ) from error
         raise CheckpointError(f"{name} is truncated or damaged ({cause}). {_AGAIN}") from error
 
 

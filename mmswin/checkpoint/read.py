@@ -66,7 +66,12 @@ def read_checkpoint(source: Source, map_location: Any = "cpu") -> Checkpoint:
     content: dict[str, Any] = {}
     for file in weights:
         label = name if file == Path(name) else f"{name} ({file})"
-        part = read_file(file, label, map_location)
+        try:
+            part = read_file(file, label, map_location)
+        except CheckpointError as error:
+            if os.path.exists(os.path.expanduser(name)):
+                raise
+            raise CheckpointError(f"{error} Delete the cached copy first.") from error
         if not isinstance(part, dict):
             kind = next(iter(sorted(skipped_in(part))), type(part).__name__)
             raise CheckpointError(

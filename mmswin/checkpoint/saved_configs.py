@@ -21,7 +21,7 @@ TRANSFORMERS_ACTIVATIONS: dict[str, dict[str, str]] = {
     "silu": {"type": "SiLU"},
     "swish": {"type": "SiLU"},
 }
-_TIMM_NAME = re.compile(r"swinv2_\w+?_window(\d+)(?:to(\d+))?_(\d+)")
+_TIMM_NAME = re.compile(r"swinv2_\w+?_window(\d+)(?:to(\d+))?_(\d+)(?:to(\d+))?")
 
 
 def saved_arguments(weights: SwinWeights) -> dict[str, Any]:
@@ -65,10 +65,13 @@ def _from_timm(config: Mapping[str, Any], stages: int) -> dict[str, Any]:
     """timm's config gives the model's name, which spells out its windows."""
     arguments: dict[str, Any] = {}
     if name := _TIMM_NAME.match(str(config["architecture"])):
-        first, final, size = name.groups()
-        before = tuple(min(int(first), int(size) // 4 >> stage) for stage in range(stages))
-        arguments["window_size"] = int(final or first)
-        arguments["pretrained_window_sizes"] = before if final else 0
+        window, later_window, size, later_size = name.groups()
+
+        def windows(window: str, size: str) -> tuple[int, ...]:
+            return tuple(min(int(window), int(size) // 4 >> stage) for stage in range(stages))
+
+        arguments["window_size"] = windows(later_window or window, later_size or size)
+        arguments["pretrained_window_sizes"] = windows(window, size) if later_window else 0
     changed = config.get("model_args")
     for key in ("window_size", "pretrained_window_sizes"):
         if isinstance(changed, Mapping) and key in changed:

@@ -30,7 +30,8 @@ _DEFAULTS = {
 }
 _UNKNOWABLE = {
     "window_size": "Swin V2's weights fit any window. Released models have it in their names; one "
-    "named window12to16_192to256 needs window_size=16 and pretrained_window_sizes=(12, 12, 12, 6)",
+    "named window12to16_192to256 needs window_size=(16, 16, 16, 8) and "
+    " pretrained_window_sizes=(12, 12, 12, 6)",
     "pretrain_img_size": "its absolute positions are not for a square image",
     "act_cfg": "its config names an activation that is not one of torch's",
     "norm_cfg": "its config names a norm other than LayerNorm",
@@ -185,7 +186,11 @@ def _outputs(weights: SwinWeights, saved: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     if not weights.is_pyramid:
         return {"norm_indices": normed}
-    return {"out_indices": saved.get("out_indices", normed), "norm_indices": normed}
+    outputs = saved.get("out_indices")
+    # Negative ones count from a last stage that may not have been built, and so not saved.
+    if isinstance(outputs, list | tuple) and all(type(i) is int and i >= 0 for i in outputs):
+        return {"out_indices": tuple(outputs), "norm_indices": normed}
+    return {"out_indices": normed}
 
 
 def _complete(values: Sequence[int | None]) -> PerStage | None:

@@ -2,12 +2,11 @@
 
 torch's own safe mode refuses a whole file over one foreign object, such as the yacs config in the
 authors' classifiers, and before torch 2.6 it cannot be taught mmengine's logs. Here a name that is
-not on the list below is never imported: it stands for an inert ``Skipped`` object.
+not known to be plain data is never imported: it stands for an inert ``Skipped`` object.
 """
 
-import codecs
 import pickle
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, defaultdict
 from functools import cache
 from typing import IO, Any, ClassVar
 
@@ -15,6 +14,7 @@ import numpy as np
 import torch
 from mmengine.config import ConfigDict
 from mmengine.logging import HistoryBuffer
+from torch._weights_only_unpickler import _get_allowed_globals
 
 
 class Skipped:
@@ -47,40 +47,29 @@ def skipped_in(value: Any) -> set[str]:
     return names
 
 
-def _statistic(owner: object, name: str) -> Any:
-    """Stands in for ``getattr``, by which a log names its statistics."""
-    known = owner is HistoryBuffer and name in ("min", "max", "current", "mean")
-    return getattr(HistoryBuffer, name) if known else Skipped()
-
-
 def _encode(text: str, encoding: str) -> bytes:
     """How protocol 2 stores bytes. The file does not get to choose a codec."""
-    return codecs.encode(text, "latin1")
+    return text.encode("latin1")
 
 
 @cache
 def _data_types() -> dict[str, Any]:
+    """What torch's safe mode allows, and the plain data that training runs save beside weights."""
     plain = (set, frozenset, list, dict, tuple, int, float, complex, slice, bytes, bytearray)
-    classes = (*plain, OrderedDict, Counter, defaultdict, torch.Size, torch.device, np.dtype)
-    known = {f"{kind.__module__}.{kind.__name__}": kind for kind in (*classes, ConfigDict)}
-    known_values: dict[str, Any] = {
-        **known,
-        **{str(value): value for value in vars(torch).values() if type(value) is torch.dtype},
-        "builtins.getattr": _statistic,
+    classes = (*plain, Counter, defaultdict, torch.device, np.dtype, ConfigDict, HistoryBuffer)
+    known: dict[str, Any] = {
+        **_get_allowed_globals(),
+        **{f"{kind.__module__}.{kind.__name__}": kind for kind in classes},
+        "builtins.getattr": Skipped,
         "_codecs.encode": _encode,
-        "mmengine.logging.history_buffer.HistoryBuffer": HistoryBuffer,
-        "torch.storage.UntypedStorage": torch.UntypedStorage,
         # A subclass, or a tensor with attributes, comes back as a plain tensor.
         "torch._tensor._rebuild_from_type_v2": lambda rebuild, _, parts, state: rebuild(*parts),
         "torch._utils._rebuild_parameter_with_state": lambda data, *_: data,
     }
-    for name in ("tensor", "tensor_v2", "tensor_v3", "parameter"):
-        if rebuild := getattr(torch._utils, f"_rebuild_{name}", None):
-            known_values[f"torch._utils._rebuild_{name}"] = rebuild
     for package in ("numpy.core", "numpy._core"):  # before and since numpy 2
-        known_values[f"{package}.multiarray._reconstruct"] = lambda *_: np.empty(0)
-        known_values[f"{package}.multiarray.scalar"] = np.float64(0).__reduce__()[0]
-    return known_values
+        known[f"{package}.multiarray._reconstruct"] = lambda *_: np.empty(0)
+        known[f"{package}.multiarray.scalar"] = np.float64(0).__reduce__()[0]
+    return known
 
 
 def _declared_safe() -> dict[str, Any]:
@@ -102,12 +91,15 @@ class Unpickler(pickle._Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         origin = f"{'builtins' if module == '__builtin__' else module}.{name}"
-        found = _data_types().get(origin) or _declared_safe().get(origin)
-        return found or type("Skipped", (Skipped,), {"origin": origin})
+        found = (_data_types() if origin in _data_types() else _declared_safe()).get(origin)
+        return type("Skipped", (Skipped,), {"origin": origin}) if found is None else found
 
     def _load_build(self) -> None:
-        if callable(self.stack[-2]):
+        instance, state = self.stack[-2:]
+        if callable(instance):
             raise pickle.UnpicklingError("it tries to modify a class or a function")
+        if isinstance(instance, HistoryBuffer):
+            state.pop("statistics_methods", None)  # they would replace those of every log
         pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
 
     dispatch[pickle.BUILD[0]] = _load_build  # type: ignore[assignment]

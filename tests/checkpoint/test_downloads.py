@@ -108,6 +108,14 @@ def test_a_failed_download_is_not_cached(server, body, withheld, reason):
     assert_same_state(backbone.state_dict(), STATE)
 
 
+def test_a_damaged_cached_copy_is_named(server):
+    server.files["/a.pth"] = torch_bytes(STATE)
+    cached = download(f"{server.url}/a.pth")
+    cached.write_bytes(cached.read_bytes()[:999])
+    with pytest.raises(CheckpointError, match=f"{cached}.*truncated.*Delete the cached copy"):
+        load_backbone(f"{server.url}/a.pth")
+
+
 @pytest.mark.parametrize(
     ("source", "path"),
     [
@@ -128,10 +136,10 @@ def test_hub_config_and_cache_serve_offline(server, monkeypatch):
     config = json.dumps({"architecture": "swinv2_tiny_window16_256"}).encode()
     server.files["/owner/swin/resolve/main/config.json"] = config
     server.files["/owner/swin/resolve/main/pytorch_model.bin"] = torch_bytes(ours(2).state_dict())
-    assert load_backbone("owner/swin").window_sizes == (16,) * 4
+    assert load_backbone("owner/swin").window_sizes == (16, 16, 16, 8)
     server.files.clear()
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    assert load_backbone("owner/swin").window_sizes == (16,) * 4
+    assert load_backbone("owner/swin").window_sizes == (16, 16, 16, 8)
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,18 @@
 
 import gzip
 import os
+import pickle
 import sys
 import types
 import zipfile
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from mmengine.config import ConfigDict
 from safetensors.torch import save as safetensors_bytes
 
 from mmswin import load_backbone
@@ -122,11 +125,12 @@ def test_a_resnet(tmp_path):
         (b"\xef\xbb\xbf\r\n<!DOCTYPE html><html>404</html>", "HTML"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "git lfs pull"),
         (gzip.compress(b"weights"), "Unpack"),
+        (pickle.dumps({"model": {}}), "plain pickle"),
         (b"Not Found", "starts with b'Not Found'"),
         (safetensors_bytes(STATE)[:-9], "truncated"),
         (safetensors_bytes({}), "holds no tensors"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_is_no_checkpoint(tmp_path, content, reason):
     (tmp_path / "a.pth").write_bytes(content)
@@ -183,8 +187,6 @@ def test_no_code_is_run(tmp_path, is_zip):
 
 
 def test_a_file_cannot_modify_the_classes_that_it_may_use(tmp_path):
-    from collections import Counter
-
     # Protocol 2: Counter, then BUILD with the attributes (None, {'marked': 1}).
     (tmp_path / "a.pth").write_bytes(b"\x80\x02ccollections\nCounter\nN}Vmarked\nK\x01s\x86b.")
     assert "tries to modify a class" in refusal(tmp_path / "a.pth")
@@ -198,6 +200,7 @@ def test_a_config_whose_class_is_absent(tmp_path, monkeypatch):
     config = module.CfgNode(MODEL=module.CfgNode(NAME="swin"))
     config.frozen = True
     data = {"accuracy": np.float64(81.2), "curve": np.arange(3), "tags": {"a"}, "raw": b"\xff"}
+    data["meta"] = ConfigDict(classes=("cat",), nested={"milestones": Counter([8, 11])})
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, module.__name__, module)
         path = save({"model": STATE, "config": config, **data}, tmp_path / "a.pth")
