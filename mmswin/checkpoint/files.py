@@ -74,7 +74,7 @@ def _problem(path: Path, start: bytes) -> str | None:
         return _zip_problem(path)
     # Before the pickle test: torch would unpack a tar archive, whatever its first byte.
     if start[257:262] == b"ustar" or start.startswith(b"\x1f\x8b"):
-        return f"is a tar or gzip archive. {_UNPACK}"
+        return f"is a tar or gzip archive. {_UNPACK} (PyTorch's earliest, tar format is not read.)"
     if start.startswith(_PICKLE):
         return None
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()

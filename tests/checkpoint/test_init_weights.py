@@ -209,3 +209,14 @@ def test_load_backbone_reads_a_saved_config_without_running_it(tmp_path):
     with pytest.raises(CheckpointError, match="does not show its act_cfg"):
         load_backbone(saved("dict(type='tempfile.TemporaryDirectory')"))
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "outputs", [{"out_indices": (0, -2)}, {"out_indices": (0, 2), "norm_indices": (2,)}]
+)
+def test_load_backbone_gives_the_outputs_of_a_saved_config(tmp_path, outputs):
+    source = ours(**outputs)
+    text = f"model = dict(backbone={dict(type='mmswin.SwinTransformer', **outputs)})"
+    state = prefixed("backbone.", source.state_dict()) | {"neck.weight": torch.ones(1)}
+    backbone = load_backbone(save({"meta": {"cfg": text}, "state_dict": state}, tmp_path / "a.pth"))
+    assert_all_close(backbone(image(40)), source(image(40)), tolerance=0)

@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from mmswin import load_backbone
-from mmswin.cli import main
 from tests.checkpoint.layouts import authors_layout
 from tests.checkpoint.libraries import assert_same_state, image, ours, save, torchvision_swin
 
@@ -13,18 +12,8 @@ LIBRARIES = ["openmmlab", "microsoft", "timm", "torchvision", "transformers"]
 
 
 @pytest.fixture
-def convert(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, status=0):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stopped:
-            main(["convert", *line.split()])
-        output = "".join(capsys.readouterr())
-        assert stopped.value.code == status, output
-        return output
-
-    return run
+def convert(cli):
+    return lambda line, **options: cli("convert", *line.split(), **options)
 
 
 @pytest.mark.parametrize(("version", "suffix"), [(1, "pth"), (2, "safetensors")])
@@ -65,7 +54,7 @@ def test_never_over_the_source(convert, tmp_path, link):
     if link:
         link("a.pth", "b.pth")
     name = "b.pth" if link else "./a.pth"
-    assert "is the source itself" in convert(f"a.pth {name} --to timm --force", status=1)
+    assert "is the source itself" in convert(f"a.pth {name} --to timm --force", fails=True)
     assert (tmp_path / "a.pth").read_bytes() == before
 
 
@@ -73,14 +62,14 @@ def test_never_over_a_source_folder(convert):
     save(ours().state_dict(), "a.pth")
     convert("a.pth new/folder --to transformers")
     assert os.stat("new/folder/model.safetensors").st_mode == os.stat("a.pth").st_mode
-    output = convert("new/folder new/folder --to transformers --force", status=1)
+    output = convert("new/folder new/folder --to transformers --force", fails=True)
     assert "is the source itself" in output
 
 
 def test_another_file_is_replaced_only_by_force(convert, tmp_path):
     save(ours().state_dict(), "a.pth")
     (tmp_path / "b.pth").write_text("precious")
-    assert "--force" in convert("a.pth b.pth --to timm", status=1)
+    assert "--force" in convert("a.pth b.pth --to timm", fails=True)
     assert (tmp_path / "b.pth").read_text() == "precious"
     convert("a.pth b.pth --to timm --force")
     convert("a.pth b.pth --to timm")  # the same bytes again
@@ -95,7 +84,7 @@ def test_a_failed_write_leaves_everything_as_it_was(convert, tmp_path, monkeypat
     save(ours().state_dict(), "a.pth")
     (tmp_path / "b.pth").write_text("precious")
     monkeypatch.setattr(torch, "save", fill_the_disk)
-    assert "Cannot write b.pth: No space" in convert("a.pth b.pth --to timm --force", status=1)
+    assert "Cannot write b.pth: No space" in convert("a.pth b.pth --to timm --force", fails=True)
     assert sorted(os.listdir()) == ["a.pth", "b.pth"]
     assert (tmp_path / "b.pth").read_text() == "precious"
 
@@ -119,5 +108,5 @@ def test_a_failed_write_leaves_everything_as_it_was(convert, tmp_path, monkeypat
 )
 def test_mistakes(convert, options, line, message):
     save(ours(**options).state_dict(), "a.pth")
-    assert message in convert(f"a.pth {line}", status=1)
+    assert message in convert(f"a.pth {line}", fails=True)
     assert os.listdir() == ["a.pth"]

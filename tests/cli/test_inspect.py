@@ -3,16 +3,8 @@ import torch
 from mmengine.config import Config
 from mmengine.registry import MODELS
 
-from mmswin.cli import main
 from tests.checkpoint.libraries import image, ours, prefixed, save, torchvision_swin
 from tests.helpers import assert_all_close
-
-
-def inspect(capsys, *arguments, status=0):
-    with pytest.raises(SystemExit) as stopped:
-        main(["inspect", *map(str, arguments)])
-    assert stopped.value.code == status
-    return "".join(capsys.readouterr())
 
 
 def built_from(text):
@@ -23,31 +15,31 @@ def built_from(text):
 
 @pytest.mark.parametrize("version", [1, 2])
 @torch.no_grad()
-def test_the_printed_config_reproduces_the_model(tmp_path, capsys, version):
+def test_the_printed_config_reproduces_the_model(tmp_path, cli, version):
     twin = torchvision_swin(version)
-    text = inspect(capsys, save(twin.model.state_dict(), tmp_path / 'it\'s "a"\n\\b.pth'))
+    text = cli("inspect", save(twin.model.state_dict(), tmp_path / 'it\'s "a"\n\\b.pth'))
     assert f"Swin V{version} (width 8, depths 2/2/2/2, heads 1/2/2/4), classifier of 5" in text
     assert "torchvision layout" in text
     assert_all_close(built_from(text)(image(96, 160)), twin.features(image(96, 160)))
 
 
 @torch.no_grad()
-def test_one_of_two_backbones(tmp_path, capsys):
+def test_one_of_two_backbones(tmp_path, cli):
     source = ours(out_indices=(1, 3))
     state = prefixed("a.", source.state_dict()) | prefixed("b.", ours(seed=1).state_dict())
     path = save({"state_dict": state, "optimizer": {}}, tmp_path / "a.pth")
-    assert "Choose one with prefix" in inspect(capsys, path, status=1)
-    text = inspect(capsys, path, "--prefix", "a")
+    assert "Choose one with prefix" in cli("inspect", path, fails=True)
+    text = cli("inspect", path, "--prefix", "a")
     assert f"{sum(p.numel() for p in source.parameters()):,} parameters, float32" in text
     assert "state_dict, optimizer" in text
     assert_all_close(built_from(text)(image(40)), source(image(40)))
 
 
-def test_what_the_file_does_not_show_is_left_to_fill_in(tmp_path, capsys):
-    text = inspect(capsys, save(ours(2).state_dict(), tmp_path / "a.pth"))
+def test_what_the_file_does_not_show_is_left_to_fill_in(tmp_path, cli):
+    text = cli("inspect", save(ours(2).state_dict(), tmp_path / "a.pth"))
     assert "window_size=...,  # fill in" in text
 
 
-def test_a_bad_file_gives_a_message(tmp_path, capsys):
+def test_a_bad_file_gives_a_message(tmp_path, cli):
     (tmp_path / "a.pth").write_text("<html>")
-    assert inspect(capsys, tmp_path / "a.pth", status=1).startswith(f"error: {tmp_path}/a.pth is")
+    assert cli("inspect", tmp_path / "a.pth", fails=True).startswith(f"error: {tmp_path}/a.pth is")
