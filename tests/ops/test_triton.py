@@ -14,7 +14,7 @@ from mmswin.ops.call import AttentionCall
 from tests.helpers import ROOT, run
 
 needs_triton = pytest.mark.skipif(
-    find_spec("triton") is None or torch.__version__ < "2.7", reason="needs Triton and torch 2.7"
+    find_spec("triton") is None or torch.__version__ < "2.8", reason="needs Triton and torch 2.8"
 )
 
 
@@ -44,7 +44,7 @@ def test_it_refuses_other_devices():
 @pytest.mark.parametrize(
     ("torch_is_recent", "installed", "capability", "hip", "reason"),
     [
-        (False, True, (8, 0), None, "torch 2.7"),
+        (False, True, (8, 0), None, "torch 2.8"),
         (True, False, (8, 0), None, "not installed"),
         (True, True, (7, 5), None, "compute capability 8.0"),
         (True, True, (9, 0), "6.2", "NVIDIA"),

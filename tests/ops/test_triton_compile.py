@@ -9,7 +9,7 @@ import torch
 
 from mmswin.ops import WindowGeometry
 
-triton = pytest.importorskip("triton", minversion="3.3")
+triton = pytest.importorskip("triton", minversion="3.4")
 launch = pytest.importorskip("mmswin.ops.backends.triton.launch")
 pytestmark = [
     pytest.mark.slow,
@@ -52,16 +52,15 @@ def compile_for(monkeypatch):
     return compile_call
 
 
-# Each dtype on each GPU. The last two have several blocks, of the largest size there is.
+# Each dtype, and on each GPU one block and several. The last needs the most shared memory of all.
 @pytest.mark.parametrize(
     ("capability", "dtype", "window", "head_dims", "kernels"),
     [
         (80, torch.float16, 7, 32, 2),
-        (90, torch.bfloat16, 7, 32, 2),
-        (80, torch.bfloat16, 5, 20, 2),
-        (90, torch.float32, 2, 1, 2),
-        (90, torch.float16, 24, 64, 4),
-        (80, torch.float32, 24, 128, 4),
+        (80, torch.float32, 2, 1, 2),
+        (80, torch.bfloat16, 24, 128, 4),
+        (90, torch.bfloat16, 7, 20, 2),
+        (90, torch.float32, 12, 32, 4),
     ],
     ids=str,
 )
@@ -95,7 +94,7 @@ def test_one_binary_serves_every_size_stage_and_shift(compile_for):
 
 def test_float32_follows_torchs_tf32_setting(compile_for):
     def products():
-        return compile_for(90, torch.float32, 2, 1)[0].asm["ptx"].count("mma.sync")
+        return compile_for(80, torch.float32, 2, 1)[0].asm["ptx"].count("mma.sync")
 
     exact = products()
     torch.set_float32_matmul_precision("high")

@@ -17,9 +17,9 @@ from mmswin.ops.call import AttentionCall
 from mmswin.ops.native.flops import inform_active_counters
 from mmswin.ops.tracing import is_exporting, is_tracing
 
-# Settled here, where torch.compile need not trace it. Each torch release pins its own Triton.
+# Settled here, where torch.compile need not trace it. torch 2.8 brings Triton 3.4.
 _IS_INSTALLED = find_spec("triton") is not None
-_IS_TORCH_RECENT = torch.__version__ >= "2.7"
+_IS_TORCH_RECENT = torch.__version__ >= "2.8"
 _IS_INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 
 if _IS_TORCH_RECENT and _IS_INSTALLED:
@@ -50,7 +50,7 @@ def _machine_refusal(device: torch.device) -> str | None:
     if device.type != "cuda" and not (_IS_INTERPRETED and device.type == "cpu"):
         return f"it needs an NVIDIA GPU, and the input is on {device.type}"
     if not _IS_TORCH_RECENT:
-        return "it needs torch 2.7 or later"
+        return "it needs torch 2.8 or later"
     if not _IS_INSTALLED:
         return "Triton is not installed (torch's CUDA builds for Linux bring it along)"
     if device.type == "cuda" and (
