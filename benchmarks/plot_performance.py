@@ -68,25 +68,31 @@ def _draw_panel(axes: Axes, panel: Panel, part: dict[str, Any], rows: dict[int, 
             end = max(row["seconds"])
             axes.hlines(place, min(row["seconds"]), end, color="black", linewidth=1)
         text = format_seconds(value) if is_time else f"{value / 2**20:,.0f} MiB"
-        axes.annotate(text, (end, place), (4, 0), textcoords="offset points", va="center", size=9)
+        _write(axes, text, end, place, "black")
     if is_time and part["floor"]:
         seconds, bottom = part["floor"]["seconds"], max(rows) + 0.85
         axes.vlines(seconds, -0.5, bottom + 0.2, color=FLOOR, linestyle="--", linewidth=1.2)
-        text = f"floor, {format_seconds(seconds)}"
-        axes.annotate(
-            text,
-            (seconds, bottom),
-            (4, 0),
-            textcoords="offset points",
-            va="center",
-            size=9,
-            color=FLOOR,
-        )
+        _write(axes, f"floor, {format_seconds(seconds)}", seconds, bottom, FLOOR)
     axes.set_title(f"{panel.title}\n{format_shape(part['shape'])}", loc="left", size=10)
     axes.set_xlim(0, axes.dataLim.xmax * 1.4)
     axes.set_xticks([])
     axes.tick_params(length=0)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
+
+
+def _write(axes: Axes, text: str, x: float, y: float, colour: str) -> None:
+    """To the right of a point, and over the floor's line."""
+    backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
+    axes.annotate(
+        text,
+        (x, y),
+        (4, 0),
+        textcoords="offset points",
+        va="center",
+        size=9,
+        color=colour,
+        bbox=backing,
+    )
 
 
 def _colour(row: dict[str, Any]) -> str:

@@ -58,7 +58,7 @@ PARTS = {
         toolbox="mmseg",
     ),
 }
-DEFAULT_PARTS = ("inference", "training", "small")
+DEFAULT_PARTS = ("inference", "training")
 
 
 @dataclass(frozen=True)

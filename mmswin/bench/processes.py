@@ -5,8 +5,10 @@ nothing, and each job runs in a fork of it. Where forking is unsafe, jobs start 
 """
 
 import multiprocessing
+import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -66,7 +68,15 @@ def _one_process(start_method: str) -> ProcessPoolExecutor:
 def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback
     sys.stdout = sys.stderr  # what a library prints must not end up in the report
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     mmswin.compat.activate()
+
+
+def _end_with_parent() -> None:
+    """A pool's worker would otherwise wait for ever once the command is killed."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _in_child(plan: Plan, function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
