@@ -84,6 +84,12 @@ def test_it_refuses_to_be_exported(monkeypatch):
     assert "exported" in backend.refusal(meta_call())
 
 
+def test_it_refuses_forward_mode_derivatives(monkeypatch):
+    monkeypatch.setattr(backend, "_machine_refusal", lambda device: None)
+    with torch.autograd.forward_ad.dual_level():
+        assert "forward-mode" in backend.refusal(meta_call())
+
+
 @needs_triton
 def test_flops_equal_torchs_count_for_attention_over_the_same_windows():
     from torch.utils.flop_counter import sdpa_flop_count

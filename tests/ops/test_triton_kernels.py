@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from mmswin import SwinTransformer, SwinTransformerV2
 from mmswin.errors import BackendError
 from mmswin.ops import WindowGeometry
-from mmswin.ops.backends import BACKENDS, reference
+from mmswin.ops.backends import reference
 from mmswin.ops.backends import triton as backend
 from mmswin.ops.backends.triton.layout import Layout
 from mmswin.ops.call import AttentionCall
@@ -215,10 +215,7 @@ def test_the_operator_keeps_torchs_contracts():
     assert set(verdicts.values()) == {"SUCCESS"}
 
 
-def backbones(kind, monkeypatch):
-    monkeypatch.setitem(BACKENDS, "triton", backend)
-    for module in ("backbones.base", "ops.backends"):
-        monkeypatch.setattr(f"mmswin.{module}.BACKEND_CHOICES", tuple(BACKENDS))
+def backbones(kind):
     options = {"embed_dims": 8, "depths": (2,), "num_heads": (1,), "window_size": 3}
     return [
         randomise(kind(**options, drop_path_rate=0.0, attn_backend=name)).to(DEVICE)
@@ -232,9 +229,9 @@ def model_results(model, image):
 
 
 @pytest.mark.parametrize("kind", [SwinTransformer, SwinTransformerV2])
-def test_a_backbone(kind, monkeypatch):
+def test_a_backbone(kind):
     image = torch.randn(1, 3, 10, 18, device=DEVICE)
-    assert_all_close(*(model_results(model, image) for model in backbones(kind, monkeypatch)))
+    assert_all_close(*(model_results(model, image) for model in backbones(kind)))
 
 
 def test_torch_compile_has_no_graph_break():

@@ -15,7 +15,7 @@ from mmswin.ops.backends.triton import operators
 from mmswin.ops.backends.triton.layout import MAX_HEAD_DIMS, MAX_PROGRAMS, MAX_WINDOW, Layout
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.native.flops import inform_active_counters
-from mmswin.ops.tracing import is_exporting, is_tracing
+from mmswin.ops.tracing import is_exporting, is_tracing, is_transforming
 
 # Settled here, where torch.compile need not trace it. torch 2.8 brings Triton 3.4.
 _IS_INSTALLED = find_spec("triton") is not None
@@ -64,6 +64,8 @@ def _call_refusal(call: AttentionCall) -> str | None:
     qkv, window = call.qkv, call.geometry.window
     if is_exporting():
         return "an exported graph could not run its kernels without mmswin"
+    if is_transforming():
+        return "it has no rules for torch.func's transforms or for forward-mode derivatives"
     if qkv.dtype not in (torch.float16, torch.bfloat16, torch.float32):
         return f"it takes float16, bfloat16 and float32, not {qkv.dtype}"
     if _IS_INTERPRETED and qkv.dtype == torch.bfloat16:
