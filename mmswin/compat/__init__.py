@@ -22,6 +22,9 @@ _REPAIR_MODULES = (
 _applied: list[str] = []
 _is_active = False
 
+# A subpackage's first import binds its name here, which must not replace the function below.
+import_module(f"{__name__}.repairs")
+
 
 def repairs() -> list[Repair]:
     """Every repair there is, whether or not this environment needs it."""
