@@ -9,7 +9,7 @@ from importlib import import_module
 from mmswin.compat import import_hooks, workers
 from mmswin.compat.repair import Repair
 
-__all__ = ["activate", "applied", "repairs"]
+__all__ = ["activate", "applied", "known_repairs"]
 
 _REPAIR_MODULES = (
     "mmcv_operators",
@@ -22,11 +22,8 @@ _REPAIR_MODULES = (
 _applied: list[str] = []
 _is_active = False
 
-# A subpackage's first import binds its name here, which must not replace the function below.
-import_module(f"{__name__}.repairs")
 
-
-def repairs() -> list[Repair]:
+def known_repairs() -> list[Repair]:
     """Every repair there is, whether or not this environment needs it."""
     return [import_module(f"{__name__}.repairs.{name}").REPAIR for name in _REPAIR_MODULES]
 
@@ -41,7 +38,7 @@ def activate() -> None:
     if _is_active:
         return
     _is_active = True
-    for repair in repairs():
+    for repair in known_repairs():
         import_hooks.after_import(repair.module, _applier(repair))
     import_hooks.after_import("multiprocessing.process", lambda: workers.run_in_children(activate))
 

@@ -94,7 +94,7 @@ def repairs() -> Iterator[Finding]:
     if "mmengine" in sys.modules:
         import mmengine.runner  # noqa: F401  (some repairs wait for it)
     applied = mmswin.compat.applied()
-    for repair in mmswin.compat.repairs():
+    for repair in mmswin.compat.known_repairs():
         if repair.name in applied:
             yield Finding("ok", repair.name, repair.summary)
         else:

@@ -54,6 +54,11 @@ class WholeLoadHook(Hook):
         self._watch: LoadWatch | None = None
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        if runner.cfg.resume and "message_hub" not in checkpoint:
+            raise CheckpointError(
+                f"{self._checkpoint} holds weights, but no mmengine run to resume. To start a new "
+                "run from them, pass --cfg-options load_from=FILE instead of --resume."
+            )
         self._watch = LoadWatch(runner.model)  # the file has been read, but not yet applied
 
     def before_train(self, runner: Any) -> None:

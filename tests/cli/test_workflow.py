@@ -156,3 +156,6 @@ def test_resuming_does_not_fetch_the_pretrained_backbone_again(cli, scenes):
     )
     saved = load_config(f"work_dirs/{SEGMENTOR}/{SEGMENTOR}.py")
     assert saved.model.backbone.init_cfg.checkpoint == "gone.pth"
+
+    torch.save(torch.load(f"work_dirs/{SEGMENTOR}/iter_2.pth")["state_dict"], "weights.pth")
+    assert "load_from=FILE" in cli(*train, "--resume", "weights.pth", fails=True)
