@@ -68,6 +68,8 @@ def compare(rows: Sequence[Row], floor_seconds: float | None) -> dict[str, Any]:
     """The rows with their ratios to a baseline, and to the floor where they do Swin's work."""
     measured = {row.name: row for row in rows if row.median_seconds}
     base = next((measured[name] for name in (*_BASELINES, *measured) if name in measured), None)
+    if len(measured) < 2:
+        base = None
     summaries = [row.summary() for row in rows]
     for row, summary in zip(rows, summaries, strict=True):
         if base is not None:

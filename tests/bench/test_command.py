@@ -128,6 +128,11 @@ def test_ratios_in_markdown(bench, script):
     assert "100.0 GFLOP at oneDNN's 400 GFLOP/s; MKL reaches 100." in printed
 
 
+def test_a_lone_contender_has_no_ratios(bench, script):
+    code, printed, _ = bench("--contenders", "mmswin")
+    assert (code, "Time" in printed, "Speedup" in printed) == (0, True, False)
+
+
 def test_scaling_is_per_pixel(bench, script):
     _, printed, _ = bench("--parts", "scaling", "--json", "-")
     _, large = json.loads(printed)["parts"]["scaling"]["rows"]
