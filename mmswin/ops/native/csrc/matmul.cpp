@@ -76,18 +76,28 @@ void pack_transposed(const float* from, Index stride, Index depth, Index length,
   }
 }
 
+INLINE void prefetch_result(const Product& tile) {
+  for (Index place = 0; place < tile.rows * tile.out_stride; place += tile.out_stride) {
+    prefetch(tile.out + place, tile.columns);
+    if (tile.addend && tile.addend != tile.out) prefetch(tile.addend + place, tile.columns);
+  }
+}
+
 // A block whose right operand is packed. Successive tiles' left rows are `strip_stride` apart.
 template <Index DepthStride>
 void sweep(const Product& block, Index strip_stride) {
+  const Index share = ceil_div(kTileRows, ceil_div(block.columns, kTileColumns));
   for (Index row = 0; row < block.rows; row += kTileRows) {
     for (Index column = 0; column < block.columns; column += kTileColumns) {
       Product tile = block.tile_at(row, column, kTileColumns);
       tile.left += row / kTileRows * strip_stride;
       tile.right += column * block.depth;
-      for (Index r = 0; r < tile.rows; ++r) {
-        prefetch(tile.out + r * tile.out_stride, tile.columns);
-        if (tile.addend && tile.addend != tile.out) {
-          prefetch(tile.addend + r * tile.out_stride, tile.columns);
+      prefetch_result(tile);
+      if constexpr (DepthStride == 1) {
+        // Each tile fetches its share of the next rows. Past the last row this is harmless.
+        const Index first = kTileRows + column / kTileColumns * share;
+        for (Index r = first; r < min(first + share, 2 * kTileRows); ++r) {
+          prefetch<Cache::kL2>(tile.left + r * tile.left_stride, tile.depth);
         }
       }
       multiply_tile<DepthStride>(tile);

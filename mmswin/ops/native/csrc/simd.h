@@ -76,8 +76,12 @@ inline void add_to(float* total, const float* term, Index length) {
   for (Index i = 0; i < length; ++i) total[i] += term[i];
 }
 
+enum class Cache { kL2 = 2, kL1 = 3 };
+
+template <Cache Into = Cache::kL1>
 INLINE void prefetch(const float* start, Index length) {
-  for (Index i = 0; i < length; i += kCacheLine) __builtin_prefetch(start + i);
+  constexpr int kLocality = static_cast<int>(Into);
+  for (Index i = 0; i < length; i += kCacheLine) __builtin_prefetch(start + i, 0, kLocality);
 }
 
 // The even (or odd) blocks of Size lanes, taken from a and b in turn.
