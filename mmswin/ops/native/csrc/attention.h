@@ -22,7 +22,7 @@ struct Attention {
         slots(shape.rows * shape.columns),
         stride(round_up(dims, kLanes)),
         // From the shape alone, so that sums over windows have one order at any thread count.
-        group_size(max(min(8, windows.count() * heads / 64), ceil_div(windows.count(), 256))),
+        group_size(max(min(16, windows.count() * heads / 32), ceil_div(windows.count(), 256))),
         groups(ceil_div(windows.count(), group_size)),
         scale(scale),
         qkv(qkv),
@@ -42,7 +42,9 @@ struct Attention {
 
 class HeadWindow {
  public:
-  HeadWindow(const Attention& attention, Scratch& scratch)
+  // The arrays after `scratch` are only prefetched, and may be null.
+  HeadWindow(const Attention& attention, Scratch& scratch, const float* out,
+             const float* grad = nullptr, const float* grad_qkv = nullptr)
       : a(attention),
         tokens(scratch.empty<Index>(a.slots)),
         query(rows(scratch)),
@@ -51,6 +53,8 @@ class HeadWindow {
         weights(scratch.empty(a.slots * kQueryBlock)),
         normaliser(scratch.empty(kQueryBlock)),
         bias_starts(scratch.empty<Index>(a.slots)),
+        maps_{{a.qkv, 3}, {out, 1}, {grad, 1}, {grad_qkv, 3}},
+        next_tokens_(scratch.empty<Index>(a.slots)),
         regions_(scratch.zeros(round_up(a.slots, kLanes))),
         bias_(scratch.zeros(a.bias_layout.size())),
         transposed_(scratch.empty(a.stride * kQueryBlock)),
@@ -71,7 +75,10 @@ class HeadWindow {
     channel = head * a.dims;
     a.bias_layout.for_each(
         [&](Index place, Index row) { bias_[place] = table[row * a.heads + head]; });
-    for (Index window = first; window < min(first + a.group_size, a.windows.count()); ++window) {
+    const Index stop = min(first + a.group_size, a.windows.count());
+    for (Index window = first; window < stop; ++window) {
+      fetched_ = window + 1 < stop ? 0 : a.slots;
+      if (window + 1 < stop) a.windows.locate(window + 1, next_tokens_, regions_);
       masked_ = a.windows.locate(window, tokens, regions_);
       gather_qkv();
       visit();
@@ -91,6 +98,7 @@ class HeadWindow {
     dot_pairs(key, query, first, count, weights);
     const Index slots = a.slots;
     for (Index lane = 0; lane < count; lane += kLanes) {
+      fetch_ahead();
       float* scores = weights + lane;
       const float* bias = bias_ + first + lane;
       const Vec region = load(regions_ + first + lane);
@@ -102,6 +110,7 @@ class HeadWindow {
         highest = max(highest, score);
       }
       Vec total{};
+      fetch_ahead();
       for (Index slot = 0; slot < slots; ++slot) {
         const Vec weight = exp_nonpositive(load(scores + slot * kQueryBlock) - highest);
         store(scores + slot * kQueryBlock, weight);
@@ -141,6 +150,21 @@ class HeadWindow {
   Index* const bias_starts;
 
  private:
+  // Start loading a few more tokens of the next window. A head's rows are too short and too far
+  // apart for the processor to foresee, and fetching them all at once would stall it.
+  void fetch_ahead() {
+    for (const Index stop = min(fetched_ + kLanes / 2, a.slots); fetched_ < stop; ++fetched_) {
+      const Index token = next_tokens_[fetched_];
+      if (token == kPadding) continue;
+      for (const TokenMap& map : maps_) {
+        for (Index part = 0; map.start && part < map.parts; ++part) {
+          prefetch<Cache::kL2>(map.start + (map.parts * token + part) * a.channels + channel,
+                               a.dims);
+        }
+      }
+    }
+  }
+
   void gather_qkv() {
     for (Index slot = 0; slot < a.slots; ++slot) {
       const Index token = tokens[slot];
@@ -152,6 +176,14 @@ class HeadWindow {
     }
   }
 
+  struct TokenMap {
+    const float* start;
+    Index parts;  // of a.channels, in each token
+  };
+
+  const TokenMap maps_[4];
+  Index* const next_tokens_;
+  Index fetched_ = 0;  // slots of the next window
   float *const regions_, *const bias_, *const transposed_, *const attended_;
   bool masked_ = false;
 };

@@ -8,9 +8,13 @@ namespace {
 
 class HeadWindowGradients {
  public:
-  HeadWindowGradients(const Attention& attention, Scratch& scratch)
+  HeadWindowGradients(const Attention& attention, Scratch& scratch, const float* grad, float* out,
+                      float* grad_qkv)
       : a(attention),
-        window_(attention, scratch),
+        grad_(grad),
+        out_(out),
+        grad_qkv_(grad_qkv),
+        window_(attention, scratch, out, grad, grad_qkv),
         grad_out_(window_.rows(scratch)),
         grad_query_(window_.rows(scratch)),
         grad_key_(window_.rows(scratch)),
@@ -20,19 +24,18 @@ class HeadWindowGradients {
 
   // `share` is zero on entry: [offsets] for the table, then [dims] each for a padded key and value.
   // A padded query has no gradient, because its output is discarded.
-  void run(Index task, const float* table, const float* grad, float* out, float* grad_qkv,
-           float* share) {
+  void run(Index task, const float* table, float* share) {
     std::memset(grad_bias_, 0, a.bias_layout.size() * sizeof(float));
     window_.for_each_window(task, table, [&] {
-      gather(grad + window_.channel);
+      gather(grad_ + window_.channel);
       for (Index first = 0; first < a.slots; first += kQueryBlock) {
         const Index count = min(kQueryBlock, a.slots - first);
         window_.weigh(first, count);
-        if (out) window_.attend(first, count, out);
+        if (out_) window_.attend(first, count, out_);
         through_softmax(first, count);
         through_products(first, count);
       }
-      scatter(grad_qkv + window_.channel, share + a.bias_layout.offsets());
+      scatter(grad_qkv_ + window_.channel, share + a.bias_layout.offsets());
     });
     a.bias_layout.for_each([&](Index place, Index row) { share[row] += grad_bias_[place]; });
   }
@@ -96,6 +99,8 @@ class HeadWindowGradients {
   }
 
   const Attention& a;
+  const float* const grad_;
+  float *const out_, *const grad_qkv_;
   HeadWindow window_;
   float *const grad_out_, *const grad_query_, *const grad_key_, *const grad_value_;
   float *const grad_scores_, *const grad_bias_;
@@ -115,10 +120,10 @@ bool mmswin_attention_backward(Team team, const AttentionShape& shape, float sca
 
   const bool done = share_tasks(team, a.tasks(), [&](Tasks& tasks) {
     Scratch scratch;
-    HeadWindowGradients gradients(a, scratch);
+    HeadWindowGradients gradients(a, scratch, grad, out, grad_qkv);
     if (scratch.failed()) return;
     for (Index task; tasks.take(task);) {
-      gradients.run(task, table, grad, out, grad_qkv, shares + task * share_size);
+      gradients.run(task, table, shares + task * share_size);
     }
   });
 

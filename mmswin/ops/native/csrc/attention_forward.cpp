@@ -6,7 +6,7 @@ bool mmswin_attention(Team team, const AttentionShape& shape, float scale, const
   const Attention attention(shape, scale, qkv, pad_value);
   return share_tasks(team, attention.tasks(), [&](Tasks& tasks) {
     Scratch scratch;
-    HeadWindow window(attention, scratch);
+    HeadWindow window(attention, scratch, out);
     if (scratch.failed()) return;
     for (Index task; tasks.take(task);) {
       window.for_each_window(task, table, [&] {
