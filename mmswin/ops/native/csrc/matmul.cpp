@@ -34,10 +34,12 @@ Grid choose_grid(Index rows, Index columns, Index threads) {
   Index least = INT64_MAX;
   for (Index width = kBlockColumns; width > 0; width -= kTileColumns) {
     const Index across = ceil_div(columns, width);
-    for (Index down = 1; down <= threads; ++down) {
+    for (Index down = 1; down <= 8 * threads; ++down) {
       const Grid grid{part_size(rows, down, kTileRows), min(width, columns)};
       const Index rounds = ceil_div(across * ceil_div(rows, grid.rows), threads);
-      const Index cost = rounds * (grid.rows + kPackingCost) * (grid.columns + kFetchingCost);
+      // Threads never run quite abreast, so the last one finishes about a third of a task late.
+      const Index thirds = 3 * rounds + (threads > 1);
+      const Index cost = thirds * (grid.rows + kPackingCost) * (grid.columns + kFetchingCost);
       if (cost < least) least = cost, best = grid;
     }
   }
@@ -122,15 +124,21 @@ bool mmswin_matmul(Team team, Index rows, Index columns, Index depth, const floa
     float* strips = left_transposed ? scratch.empty(block_depth * kBlockRows) : nullptr;
     if (scratch.failed()) return;
 
+    const float* packed = nullptr;  // where the block that is in `panels` starts
     for (Index task; tasks.take(task);) {
       const Index top = task % down * grid.rows, bottom = min(top + grid.rows, rows);
       const Index column = task / down * grid.columns, width = min(grid.columns, columns - column);
       for (Index k = 0; k < depth; k += block_depth) {
         const Index deep = min(block_depth, depth - k);
-        if (right_transposed) {
-          pack_transposed(right + column * depth + k, depth, deep, width, panels);
-        } else {
-          pack<kTileColumns>(right + k * columns + column, columns, deep, width, panels);
+        const float* wanted =
+            right + (right_transposed ? column * depth + k : k * columns + column);
+        if (wanted != packed) {
+          if (right_transposed) {
+            pack_transposed(wanted, depth, deep, width, panels);
+          } else {
+            pack<kTileColumns>(wanted, columns, deep, width, panels);
+          }
+          packed = wanted;
         }
         for (Index row = top; row < bottom; row += kBlockRows) {
           Product block = whole.tile_at(row, column, width);
