@@ -1,5 +1,6 @@
 """When the native operators must leave a computation to torch's own."""
 
+import torch
 from torch import Tensor, nn
 
 from mmswin.ops.native import library
@@ -20,4 +21,6 @@ def refusal(*tensors: Tensor | None) -> str | None:
     for tensor in tensors:
         if tensor is not None and type(tensor) not in (Tensor, nn.Parameter):
             return f"it reads plain tensors, not {type(tensor).__name__}"
+        if tensor is not None and tensor.layout != torch.strided:
+            return f"it reads dense tensors, not {tensor.layout}"
     return None

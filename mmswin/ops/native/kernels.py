@@ -13,13 +13,14 @@ from mmswin.errors import ArgumentError, BackendError
 from mmswin.ops.geometry import WindowGeometry
 from mmswin.ops.native import library
 
-_HUGE_PAGE = 2 << 20
+# From this size glibc maps fresh pages for each allocation, instead of reusing its heap.
+_ALWAYS_FRESH_BYTES = 32 << 20
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:
     """A new float32 tensor. Touching fresh memory is several times cheaper on huge pages."""
     tensor = like.new_empty(shape, dtype=torch.float32)
-    if tensor.nbytes >= _HUGE_PAGE:
+    if tensor.nbytes >= _ALWAYS_FRESH_BYTES:
         _library().advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
     return tensor
 
