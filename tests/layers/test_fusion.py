@@ -1,13 +1,15 @@
 """The layers on native operators: the same results, and every way of extending a model intact."""
 
 import copy
+import os
 import pickle
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
 import torch
-from torch import nn
+from torch import distributed, nn
 from torch.nn.modules import module as torch_module
 from torch.nn.utils import parametrize, prune
 from torch.utils.data import DataLoader
@@ -229,6 +231,25 @@ def test_function_transforms_and_batched_gradients():
         return [tangent, jacobian, torch.func.jacrev(summary)(image)]
 
     assert_all_close(derivatives(build().eval()), derivatives(build(backend="reference").eval()))
+
+
+@pytest.mark.parametrize("with_cp", [False, True])
+def test_distributed_data_parallel(with_cp):
+    def gradients(model):
+        for _ in range(2):  # DDP reports a missed gradient at the next step
+            torch.manual_seed(1)
+            model.zero_grad()
+            sum(out.sin().mean() for out in model(IMAGE)).backward()
+        return [parameter.grad for parameter in model.parameters() if parameter.requires_grad]
+
+    options = {"with_cp": with_cp, "frozen_stages": 0}
+    with mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME=socket.if_nameindex()[0][1]):  # loopback
+        distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+    try:
+        wrapped = gradients(nn.parallel.DistributedDataParallel(build(**options)))
+    finally:
+        distributed.destroy_process_group()
+    assert_all_close(wrapped, gradients(build(backend="sdpa", **options)), tolerance=1e-5)
 
 
 def test_copies_give_the_same_results():
