@@ -1,0 +1,1 @@
+"""The kernels' C++ sources. They are installed too, for comparison with each build's digest."""
