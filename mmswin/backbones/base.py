@@ -23,6 +23,7 @@ from mmswin.layers import (
     PreNormBlock,
     SwinStage,
     Windowing,
+    apply_norm,
     resize_position_embedding,
 )
 from mmswin.ops import BACKEND_CHOICES, SMALL_MAP_RULES, WindowGeometry
@@ -145,10 +146,11 @@ class SwinBackbone(CheckedLoading):
         outputs = []
         for index, stage in enumerate(self.stages):
             output, x = stage(x)
+            # Contiguous, because compiled mmcv's RoIAlign misreads channels-last maps.
             if index in self.norm_indices:
-                output = getattr(self, f"norm{index}")(output)
-            if index in self.out_indices:
-                # Contiguous, because compiled mmcv's RoIAlign misreads channels-last maps.
+                norm = getattr(self, f"norm{index}")
+                outputs.append(apply_norm(norm, output, self.attn_backend, channels_first=True))
+            elif index in self.out_indices:
                 outputs.append(output.permute(0, 3, 1, 2).contiguous())
         return tuple(outputs)
 
@@ -199,7 +201,11 @@ class SwinBackbone(CheckedLoading):
         make_norm = partial(build_norm, self.norm_cfg)
         embed_norm = make_norm(self.embed_dims) if self.patch_norm else None
         self.patch_embed = PatchEmbed(
-            self.in_channels, self.embed_dims, self.patch_size, embed_norm
+            self.in_channels,
+            self.embed_dims,
+            self.patch_size,
+            embed_norm,
+            backend=self.attn_backend,
         )
         if self.use_abs_pos_embed:
             rows, columns = self.position_grid
@@ -218,6 +224,7 @@ class SwinBackbone(CheckedLoading):
                     make_norm if self.patch_norm else None,
                     stride=self.merge_strides[stage],
                     post_norm=self.version == 2,
+                    backend=self.attn_backend,
                 )
             self.stages.append(SwinStage(blocks, merging))
         for stage in self.norm_indices:

@@ -91,6 +91,16 @@ def test_options(version, options):
     assert_equals_standard_operators(lambda model: model.drop_after_pos.eval(), version, **options)
 
 
+@each_version
+def test_the_default_runs_natively_and_another_back_end_does_not(version):
+    default = operators(lambda: step(build(version)))
+    assert {"mmswin::feed_forward", "mmswin::project", "mmswin::layer_norm"} <= default
+    assert not default & {"aten::layer_norm", "aten::gelu", "aten::conv2d"}
+    assert ("mmswin::attention_branch" in default) == (version is SwinTransformer)
+    named = operators(lambda: step(build(version, "sdpa")))
+    assert not [name for name in named if name.startswith("mmswin::")]
+
+
 def test_without_the_kernels_auto_falls_back_and_cpu_says_why():
     expected = step(build())
     with mock.patch.multiple(library, active=None, why_inactive="its kernels were not built"):
