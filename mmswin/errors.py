@@ -32,6 +32,10 @@ class DataError(MMSwinError, ValueError):
     """Images or annotations that are missing or cannot be used."""
 
 
+class RunError(MMSwinError, RuntimeError):
+    """Training or testing that could not go on."""
+
+
 class SetupError(MMSwinError, RuntimeError):
     """A package that is missing or broken."""
 

@@ -1,5 +1,6 @@
 """The arguments that several commands share, in the forms that OpenMMLab's scripts accept."""
 
+import os
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
@@ -37,6 +38,13 @@ _CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt")
 def spell_out(arguments: Sequence[str]) -> list[str]:
     """Rewrite two argparse habits that Typer lacks: ``--cfg-options A B``, bare ``--resume``."""
     spelled: list[str] = []
+    arguments = [
+        part
+        for argument in arguments
+        for part in (
+            argument.split("=", 1) if argument.startswith("--cfg-options=") else [argument]
+        )
+    ]
     for index, argument in enumerate(arguments):
         follows_option = spelled[-2:-1] == ["--cfg-options"]
         if follows_option and "=" in argument and not argument.startswith("-"):
@@ -44,7 +52,8 @@ def spell_out(arguments: Sequence[str]) -> list[str]:
         spelled.append(argument)
         if argument == "--resume":
             following = "".join(arguments[index + 1 : index + 2])
-            if following != "auto" and not following.endswith(_CHECKPOINT_SUFFIXES):
+            is_run = following.endswith(_CHECKPOINT_SUFFIXES) or os.path.isdir(following)
+            if following != "auto" and not is_run:
                 spelled.append("auto")
     return spelled
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from mmswin.errors import ArgumentError, DataError
+from mmswin.errors import ArgumentError, ConfigError, DataError
 from mmswin.runs.drawing import Painter
 from mmswin.runs.predictor import Predictor
 
@@ -18,7 +18,7 @@ _OWN_OUTPUTS = (".pred.png", ".labels.png")
 
 class Outcome(NamedTuple):
     image: Path
-    picture: Path | None  # None if the image could not be read
+    picture: Path | None  # None if the image could not be used
     summary: str  # what was found, or what went wrong
 
 
@@ -49,33 +49,43 @@ def predict(
 ) -> Iterator[Outcome]:
     """Write ``NAME.pred.png`` and ``NAME.pred.json`` (and ``NAME.labels.png``) for each image."""
     painter = Painter(predictor.scope, predictor.dataset_meta)
-    classes = predictor.dataset_meta["classes"]
     for image, name in zip(images, _distinct_names(images), strict=True):
         try:
-            pixels, sample = predictor(image)
+            found = _write(predictor, painter, image, out, name, score_threshold)
         except DataError as error:
             yield Outcome(image, None, str(error))
-            continue
-        record = {"image": str(image), "height": pixels.shape[0], "width": pixels.shape[1]}
-        if predictor.scope == "mmseg":
-            labels = sample.pred_sem_seg.data[0].numpy()
-            label_type = np.uint8 if len(classes) <= 256 else np.uint16
-            Image.fromarray(labels.astype(label_type)).save(out / f"{name}.labels.png")
-            found = _regions(labels, classes)
-            record.update(labels=f"{name}.labels.png", regions=found)
+        except OSError as error:
+            raise ArgumentError(
+                f"Cannot write {error.filename or out}: {error.strerror}. Choose another --out."
+            ) from error
         else:
-            instances = sample.pred_instances
-            sample.pred_instances = instances[instances.scores > score_threshold]
-            found = _objects(sample.pred_instances, classes)
-            record.update(objects=found)
-        text = json.dumps(record, indent=1, ensure_ascii=False)
-        (out / f"{name}.pred.json").write_text(text + "\n", encoding="utf-8")
-        picture = out / f"{name}.pred.png"
-        painter.draw(pixels, sample).save(picture)
-        names = list(dict.fromkeys(entry["class"] for entry in found))
-        yield Outcome(
-            image, picture, ", ".join(names[:5] + ["..."] * (len(names) > 5)) or "nothing"
-        )
+            names = list(dict.fromkeys(entry["class"] for entry in found))
+            summary = ", ".join(names[:5] + ["..."] * (len(names) > 5))
+            yield Outcome(image, out / f"{name}.pred.png", summary or "nothing")
+
+
+def _write(
+    predictor: Predictor, painter: Painter, image: Path, out: Path, name: str, threshold: float
+) -> list[dict[str, Any]]:
+    """Write one image's files, and return its objects or regions."""
+    classes = predictor.dataset_meta["classes"]
+    pixels, sample = predictor(image)
+    record = {"image": str(image), "height": pixels.shape[0], "width": pixels.shape[1]}
+    if predictor.scope == "mmseg":
+        labels = sample.pred_sem_seg.data[0].numpy()
+        found = _regions(labels, classes)
+        label_type = np.uint8 if len(classes) <= 256 else np.uint16
+        Image.fromarray(labels.astype(label_type)).save(out / f"{name}.labels.png")
+        record.update(labels=f"{name}.labels.png", regions=found)
+    else:
+        sample.pred_instances = sample.pred_instances[sample.pred_instances.scores > threshold]
+        found = _objects(sample.pred_instances, classes)
+        record.update(objects=found)
+    text = json.dumps(record, indent=1, ensure_ascii=False) + "\n"
+    # A file name that is not UTF-8 becomes JSON's own escape for it.
+    (out / f"{name}.pred.json").write_text(text, encoding="utf-8", errors="backslashreplace")
+    painter.draw(pixels, sample).save(out / f"{name}.pred.png")
+    return found
 
 
 def _distinct_names(images: Sequence[Path]) -> list[str]:
@@ -93,7 +103,7 @@ def _distinct_names(images: Sequence[Path]) -> list[str]:
 
 def _class_of(label: int, classes: Sequence[str]) -> dict[str, Any]:
     if label >= len(classes):
-        raise DataError(
+        raise ConfigError(
             f"The model predicts class {label}, but its data set names only {len(classes)} "
             "classes. Make the heads' num_classes and the data set's metainfo.classes agree."
         )

@@ -13,7 +13,7 @@ from mmengine.runner import load_checkpoint
 
 from mmswin.errors import ArgumentError, ConfigError, DataError
 from mmswin.runs import preflight
-from mmswin.runs.config import blaming, nested_dicts
+from mmswin.runs.settings import blaming, nested_dicts
 from mmswin.runs.whole_load import LoadWatch
 
 
@@ -34,6 +34,7 @@ class Predictor:
             read, *steps = [s for s in dataset["pipeline"] if "Annotations" not in str(s["type"])]
             self._read, self._prepare = Compose([read]), Compose(steps)
             described = DATASETS.build({**dataset, "lazy_init": True}).metainfo
+        preflight.require_widths(cfg, self.model)
 
         watch = LoadWatch(self.model)
         meta = load_checkpoint(self.model, checkpoint, map_location="cpu").get("meta") or {}
@@ -50,8 +51,15 @@ class Predictor:
             reason = error.strerror if isinstance(error, OSError) else "it is damaged or no image"
             raise DataError(f"Cannot read {image}: {reason}.") from error
         pixels = loaded["img"][..., ::-1].copy()
-        with torch.no_grad():
-            (sample,) = self.model.test_step(pseudo_collate([self._prepare(loaded)]))
+        try:
+            prepared = self._prepare(loaded)
+        except Exception as error:  # such as a strip that resizing shrinks to no rows
+            raise DataError(
+                f"The config's test pipeline cannot take {image}, of {pixels.shape[1]}x"
+                f"{pixels.shape[0]} pixels: {str(error).strip().splitlines()[0]}"
+            ) from error
+        with torch.no_grad(), blaming(f"The model of {self.cfg.filename} cannot run"):
+            (sample,) = self.model.test_step(pseudo_collate([prepared]))
         return pixels, sample.cpu()
 
 

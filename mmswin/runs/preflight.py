@@ -6,9 +6,12 @@ from typing import Any
 
 from mmengine.config import Config
 from mmengine.device import get_device
+from torch import nn
 
+from mmswin.backbones.base import SwinBackbone
 from mmswin.errors import ArgumentError, ConfigError, DataError
-from mmswin.runs.config import nested_dicts
+from mmswin.runs.settings import nested_dicts
+from mmswin.runs.whole_load import unwrapped
 
 
 def require_data(cfg: Config, split: str) -> None:
@@ -60,6 +63,42 @@ def require_batch_for_pooling(cfg: Config) -> None:
             "more, or --cfg-options model.decode_head.norm_cfg.type=GN "
             "model.decode_head.norm_cfg.num_groups=16."
         )
+
+
+def require_widths(cfg: Config, model: nn.Module) -> None:
+    """Refuse a neck or head that expects other channels than our backbone gives."""
+    backbone, settings = getattr(model, "backbone", None), cfg.model.get("module", cfg.model)
+    if not isinstance(backbone, SwinBackbone):
+        return
+    given = list(backbone.out_channels)
+    for name in ["neck"] if settings.get("neck") else ["decode_head", "auxiliary_head"]:
+        part = settings.get(name)
+        taken = part.get("in_channels") if isinstance(part, dict) else None
+        if isinstance(taken, list | tuple) or (isinstance(taken, int) and name != "neck"):
+            widths = sorted(taken) if isinstance(taken, list | tuple) else [taken]
+            # A neck takes every output, and a head may choose among them.
+            if widths != given and (name == "neck" or not set(widths) <= set(given)):
+                raise ConfigError(
+                    f"model.{name}.in_channels is {taken}, but the backbone gives {given}. "
+                    "Change it to match the backbone's size and out_indices."
+                )
+
+
+def require_class_counts(runner: Any) -> None:
+    """Refuse R-CNN and segmentation heads with another number of classes than the data has."""
+    metainfo = getattr(runner.train_dataloader.dataset, "metainfo", {})
+    classes = metainfo.get("thing_classes") or metainfo.get("classes")
+    heads = ("roi_head.bbox_head", "roi_head.mask_head", "decode_head", "auxiliary_head")
+    for name, module in unwrapped(runner.model).named_modules():
+        count = getattr(module, "num_classes", None)
+        if classes and count and name.rstrip(".0123456789") in heads:
+            is_one_logit = count == 1 and len(classes) == 2 and not name.startswith("roi_head")
+            if count != len(classes) and not is_one_logit:
+                raise ConfigError(
+                    f"model.{name}.num_classes is {count}, but the training data has "
+                    f"{len(classes)} classes. Set it in every head, or set the data set's "
+                    "metainfo.classes."
+                )
 
 
 def require_accelerator(flag: str) -> None:

@@ -1,9 +1,11 @@
 """mmengine's runner, with a console that shows progress and mistakes instead of pages of set-up."""
 
+import itertools
 import logging
-import uuid
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
@@ -11,14 +13,18 @@ from mmengine.logging import MMLogger
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
-from mmswin.errors import ArgumentError, DataError
+from mmswin.errors import ArgumentError, MMSwinError, RunError
 from mmswin.runs import preflight
-from mmswin.runs.config import blaming
 from mmswin.runs.progress import Meter, ProgressHook
+from mmswin.runs.settings import blaming
+from mmswin.runs.whole_load import unwrapped
 
 LAUNCHERS = ("none", "pytorch", "slurm", "mpi")
+_RUN_NUMBERS = itertools.count(1)
+_TRACE = "The run failed here:"
 # How the long or needless messages begin. The log file keeps them.
 _FILE_ONLY = (
+    _TRACE,
     "\n" + "-" * 60 + "\nSystem environment",
     "Config:",
     "Hooks will be executed",
@@ -32,6 +38,13 @@ _FILE_ONLY = (
 
 
 class _BriefRunner(Runner):
+    """mmengine keeps a run's scope, logs and visualiser by name for the life of the process. The
+    names here are unique, so that a second run does not write into the first one's."""
+
+    def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
+        unique = f"{Path(kwargs['cfg'].filename or 'run').stem}_{next(_RUN_NUMBERS)}"
+        super().__init__(*args, experiment_name=experiment_name or unique, **kwargs)  # type: ignore[misc]
+
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
         for handler in logger.handlers:
@@ -39,11 +52,12 @@ class _BriefRunner(Runner):
                 handler.addFilter(lambda record: not record.getMessage().startswith(_FILE_ONLY))
         return logger
 
+    def dump_config(self) -> None:
+        """Left to training, once it starts: a test or a refused run must not replace its config."""
+
     def build_visualizer(self, visualizer: Any = None) -> Any:
-        # mmengine reuses a visualiser by name, which would send the curves of a second run in this
-        # process to the first run's folder.
         if isinstance(visualizer, dict):
-            visualizer = {**visualizer, "name": uuid.uuid4().hex}
+            visualizer = {**visualizer, "name": f"{self.experiment_name}_{next(_RUN_NUMBERS)}"}
         return super().build_visualizer(visualizer)
 
 
@@ -62,6 +76,7 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
     preflight.make_folder(cfg.work_dir, "--work-dir")
     with blaming(f"Cannot build {cfg.filename}"):
         runner = RUNNERS.build(cfg) if "runner_type" in cfg else _BriefRunner.from_cfg(cfg)
+    preflight.require_widths(cfg, unwrapped(runner.model))
     for split in splits:
         with blaming(f"Cannot prepare the {split} data and loop of {cfg.filename}"):
             preflight.require_samples(runner, split)
@@ -70,17 +85,22 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
 
 @contextmanager
 def running(runner: Runner) -> Iterator[None]:
-    """Show the progress of the loops inside, and report a file that they cannot use by name."""
+    """Show the progress of the loops inside. A failure becomes a message, with its trace logged."""
     meter = Meter()
     if runner.rank == 0:
         runner.register_hook(ProgressHook(meter))
     try:
         yield
-    except (OSError, AssertionError) as error:
-        if isinstance(error, AssertionError) and "failed to load image" not in str(error):
-            raise
+    except MMSwinError:
+        raise
+    except Exception as error:
+        runner.logger.error(f"{_TRACE}\n{traceback.format_exc()}")
         # A loader worker's error arrives with its traceback in front.
-        cause = (str(error).strip() or repr(error)).splitlines()[-1]
-        raise DataError(f"The run stopped: {cause}. Put that right, and run it again.") from error
+        cause = traceback.format_exception_only(error)[-1].strip()
+        cause = cause.splitlines()[-1] if "DataLoader worker" in cause else cause
+        raise RunError(
+            f"The run stopped: {cause}\nCheck the config and the data. The log in {runner.log_dir} "
+            "has the traceback."
+        ) from error
     finally:
         meter.stop()

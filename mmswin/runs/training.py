@@ -8,10 +8,12 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmswin.backbones.base import SwinBackbone
+from mmswin.errors import ArgumentError
 from mmswin.runs import preflight
-from mmswin.runs.config import blaming
+from mmswin.runs.divergence import DivergenceHook
 from mmswin.runs.runner import build_runner, running
-from mmswin.runs.whole_load import WholeLoadHook
+from mmswin.runs.settings import blaming
+from mmswin.runs.whole_load import ResumeHook, unwrapped
 
 
 class Trained(NamedTuple):
@@ -19,9 +21,14 @@ class Trained(NamedTuple):
     metrics: dict[str, Any]  # of the last validation
 
 
-class _LastMetrics(Hook):
+class _Records(Hook):
+    """Saves the config when training starts, and keeps the last metrics."""
+
     def __init__(self) -> None:
         self.metrics: dict[str, Any] = {}
+
+    def before_train(self, runner: Any) -> None:
+        Runner.dump_config(runner)
 
     def after_val_epoch(self, runner: Any, metrics: dict[str, Any] | None = None) -> None:
         self.metrics = dict(metrics or {})
@@ -43,40 +50,49 @@ def use_mixed_precision(cfg: Config) -> None:
 
 
 def train(cfg: Config, *, resume: str | None = None) -> Trained:
-    """Train. ``resume`` is a checkpoint, or ``'auto'`` for the work folder's last one."""
-    if resume is None and cfg.get("resume"):
-        resume = cfg.get("load_from") or "auto"
-    resume_from = last_checkpoint(cfg.work_dir) if resume == "auto" else resume
-    if resume_from:
-        cfg.load_from = str(resume_from)
+    """Train. ``resume`` is a checkpoint, a work folder, or ``'auto'`` for the config's own."""
+    as_given = {"load_from": cfg.get("load_from"), "resume": cfg.get("resume", False)}
+    if resume is None and as_given["resume"]:
+        resume = as_given["load_from"] or "auto"
+    resume_from = _checkpoint_to_resume(resume, cfg.work_dir)
     # With nothing to resume, a load_from is still a starting point and not a run to continue.
-    cfg.resume = bool(resume_from)
-    if cfg.get("load_from"):
+    cfg.resume, cfg.load_from = bool(resume_from), resume_from or as_given["load_from"]
+    if cfg.load_from:
         preflight.require_checkpoint(cfg.load_from)
-    splits = ["train", "val"] if cfg.get("val_dataloader") else ["train"]
     preflight.require_data(cfg, "train")
     preflight.require_batch_for_pooling(cfg)
 
-    runner = build_runner(cfg, splits)
+    runner = build_runner(cfg, ["train", "val"] if cfg.get("val_dataloader") else ["train"])
+    preflight.require_class_counts(runner)
     with blaming(f"Cannot build the optimiser of {cfg.filename}"):
         runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
     if resume_from:
-        runner.register_hook(WholeLoadHook(cfg.load_from))
+        runner.register_hook(ResumeHook(resume_from))
     elif resume:
         runner.logger.warning(f"{cfg.work_dir} has no checkpoint to resume; starting at step 0.")
     _skip_overwritten_pretraining(runner)
-    last = _LastMetrics()
-    runner.register_hook(last)
+    runner.cfg.merge_from_dict(as_given)  # so that the saved config starts the same run again
+    records = _Records()
+    runner.register_hook(records)
+    runner.register_hook(DivergenceHook())
     with running(runner):
         runner.train()
-    return Trained(last_checkpoint(cfg.work_dir), last.metrics)
+    return Trained(last_checkpoint(cfg.work_dir), records.metrics)
+
+
+def _checkpoint_to_resume(resume: str | None, work_dir: str) -> str | None:
+    if resume is None or (resume != "auto" and not Path(resume).is_dir()):
+        return resume
+    found = last_checkpoint(work_dir if resume == "auto" else resume)
+    if found is None and resume != "auto":
+        raise ArgumentError(f"--resume {resume}: that folder has no last_checkpoint. Name a file.")
+    return str(found) if found else None
 
 
 def _skip_overwritten_pretraining(runner: Runner) -> None:
     """Do not fetch ImageNet weights that the checkpoint is certain to replace."""
-    model = getattr(runner.model, "module", runner.model)
-    backbone = getattr(model, "backbone", None)
+    backbone = getattr(unwrapped(runner.model), "backbone", None)
     # Our backbones refuse a load that leaves them out, and a resumed model is checked whole.
     is_replaced = runner.cfg.resume or isinstance(backbone, SwinBackbone)
-    if backbone is not None and runner.cfg.get("load_from") and is_replaced:
+    if backbone is not None and runner.cfg.load_from and is_replaced:
         backbone.init_cfg = None

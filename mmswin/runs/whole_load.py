@@ -3,49 +3,73 @@
 from typing import Any
 
 from mmengine.hooks import Hook
-from torch import nn
+from torch import Tensor, nn
 
 from mmswin.errors import CheckpointError
+
+_OWN_CONFIG = "Use the config that it was trained with, which training saves in the work folder."
+
+
+def learned_tensors(model: nn.Module) -> dict[str, Tensor]:
+    """Parameters and norms' statistics. Other buffers are derived, and a file may lack them."""
+    statistics = ("running_mean", "running_var")
+    buffers = {name: value for name, value in model.named_buffers() if name.endswith(statistics)}
+    return {**dict(model.named_parameters()), **buffers}
+
+
+def first_non_finite(model: nn.Module) -> str | None:
+    tensors = learned_tensors(model).items()
+    return next((name for name, value in tensors if not value.isfinite().all()), None)
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    """The model inside DDP and test-time augmentation."""
+    while isinstance(getattr(model, "module", None), nn.Module):
+        model = model.get_submodule("module")
+    return model
 
 
 class LoadWatch:
     """Start it before a load, and call ``require_whole`` after it."""
 
     def __init__(self, model: nn.Module) -> None:
+        self._model = unwrapped(model)
         # A write counts up a tensor's version, whatever renaming led to it.
-        self._parameters = dict(model.named_parameters())
-        self._versions = {name: value._version for name, value in self._parameters.items()}
+        self._versions = {name: t._version for name, t in learned_tensors(self._model).items()}
         self._surplus: list[str] = []
-        innermost = model
-        while isinstance(getattr(innermost, "module", None), nn.Module):  # DDP, test-time augment
-            innermost = innermost.get_submodule("module")
-        self._hook = innermost.register_load_state_dict_post_hook(self._note_surplus)
+        self._hook = self._model.register_load_state_dict_post_hook(self._note_surplus)
 
-    def _note_surplus(self, _model: nn.Module, keys: Any) -> None:
-        self._surplus = [key for key in keys.unexpected_keys if key.startswith("backbone.")]
+    def _note_surplus(self, model: nn.Module, keys: Any) -> None:
+        # A part that the model leaves out altogether, such as an auxiliary head, does no harm.
+        parts = tuple(f"{name}." for name, _ in model.named_children())
+        self._surplus = [
+            key
+            for key in keys.unexpected_keys
+            if key.startswith(parts) and key.endswith(("weight", "bias"))
+        ]
 
     def require_whole(self, checkpoint: str) -> None:
         self._hook.remove()
-        unfilled = [
-            name
-            for name, value in self._parameters.items()
-            if value._version == self._versions[name]
-        ]
-        if unfilled:
-            problem = f"leaves {len(unfilled)} of {len(self._parameters)} parameters random"
-        elif self._surplus:
-            problem = f"has {len(self._surplus)} backbone tensors that the model has no place for"
-        else:
-            return
-        raise CheckpointError(
-            f"{checkpoint} does not fit this config: it {problem}, such as "
-            f"{(unfilled or self._surplus)[0]}. Use the config that it was trained with, which "
-            "training saves in the work folder."
-        )
+        tensors = learned_tensors(self._model)
+        unfilled = [name for name, t in tensors.items() if t._version == self._versions[name]]
+        if unfilled or self._surplus:
+            problem = (
+                f"leaves {len(unfilled)} of the model's {len(tensors)} tensors unfilled"
+                if unfilled
+                else f"has {len(self._surplus)} tensors that the model has no place for"
+            )
+            raise CheckpointError(
+                f"{checkpoint} does not fit this config: it {problem}, such as "
+                f"{(unfilled or self._surplus)[0]}. {_OWN_CONFIG}"
+            )
+        if name := first_non_finite(self._model):
+            raise CheckpointError(
+                f"{checkpoint} has NaN or infinite values in {name}. Use an earlier checkpoint."
+            )
 
 
 class WholeLoadHook(Hook):
-    """Stops a test or a resumed run whose checkpoint did not fill the model."""
+    """Stops a test whose checkpoint did not fill the model."""
 
     priority = "HIGHEST"
 
@@ -54,15 +78,43 @@ class WholeLoadHook(Hook):
         self._watch: LoadWatch | None = None
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        if runner.cfg.resume and "message_hub" not in checkpoint:
-            raise CheckpointError(
-                f"{self._checkpoint} holds weights, but no mmengine run to resume. To start a new "
-                "run from them, pass --cfg-options load_from=FILE instead of --resume."
-            )
         self._watch = LoadWatch(runner.model)  # the file has been read, but not yet applied
 
-    def before_train(self, runner: Any) -> None:
+    def before_test(self, runner: Any) -> None:
         if self._watch is not None:
             self._watch.require_whole(self._checkpoint)
 
-    before_test = before_train
+
+class ResumeHook(WholeLoadHook):
+    """Stops a resumed run whose checkpoint is not of this model and optimiser."""
+
+    before_train = WholeLoadHook.before_test
+
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        instead = "To start a new run from its weights, pass --cfg-options load_from=FILE instead."
+        if "message_hub" not in checkpoint:
+            raise CheckpointError(f"{self._checkpoint} holds no run to resume. {instead}")
+        saved, optimiser = checkpoint.get("optimizer", {}), runner.optim_wrapper
+        if "param_groups" in saved and hasattr(optimiser, "optimizer"):
+            ours, theirs = optimiser.optimizer.param_groups, saved["param_groups"]
+            if not _optimises_the_same(ours, saved):
+                raise CheckpointError(
+                    f"{self._checkpoint} cannot be resumed with this config, which trains other "
+                    f"parameters. {_OWN_CONFIG} {instead}"
+                )
+            now, then = (group[0].get("initial_lr", group[0]["lr"]) for group in (ours, theirs))
+            if now != then:
+                runner.logger.warning(
+                    f"The run keeps its learning rate of {then:g}, not {now:g}. {instead}"
+                )
+        super().after_load_checkpoint(runner, checkpoint)
+
+
+def _optimises_the_same(groups: list[dict[str, Any]], saved: dict[str, Any]) -> bool:
+    ours = [parameter for group in groups for parameter in group["params"]]
+    theirs = [index for group in saved["param_groups"] for index in group["params"]]
+    return len(ours) == len(theirs) and all(
+        saved["state"].get(index, {}).get(moment, parameter).shape == parameter.shape
+        for parameter, index in zip(ours, theirs, strict=True)
+        for moment in ("exp_avg", "momentum_buffer")
+    )

@@ -8,7 +8,8 @@ import pytest
 
 from mmswin.cli.options import spell_out
 from mmswin.runs.catalog import shipped_configs
-from mmswin.runs.config import load_config, parse_options
+from mmswin.runs.config import load_config
+from mmswin.runs.overrides import parse_options
 
 CONFIG = "upernet_swin-micro_shapes"
 DETECTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes"
@@ -42,6 +43,16 @@ DETECTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes"
         ),
         (f"train {CONFIG} DATA --work-dir empty.py", "Cannot use empty.py as a folder"),
         (f"train {CONFIG} DATA --resume iter_9.pth", "iter_9.pth does not exist.*weights.pth"),
+        (f"train {CONFIG} DATA --resume .", "that folder has no last_checkpoint"),
+        ("train notepad.py", "byte-order mark.*UTF-8"),
+        (f"train {CONFIG} DATA launcher=pytorch", "with --launcher"),
+        (f"train {CONFIG} DATA model.decode_head.num_classes=3", "is 3, but .* has 4 classes"),
+        (f"train {DETECTOR} DATA model.roi_head.bbox_head.1.num_classes=2", "bbox_head.1.num_cl"),
+        (f"train {CONFIG} DATA model.backbone.embed_dims=64", r"gives \[64, 128, 256, 512\]"),
+        (f"train {DETECTOR} DATA model.backbone.out_indices=(1,2,3)", "neck.in_channels is"),
+        (f"train {CONFIG} DATA model.backbone.pretrained=gone.pth", "gone.pth does not exist"),
+        (f"train {CONFIG} DATA train_cfg.max_iters=1 model.test_cfg.mode=sliding", "got sliding"),
+        (f"train {CONFIG} DATA train_cfg.max_iters=9 optim_wrapper.optimizer.lr=1e30", "diverged"),
         (f"train {CONFIG} --launcher torchrun", "--launcher must be one of"),
         (f"test {CONFIG} weights.pth DATA", "weights.pth"),
         (f"test {DETECTOR} weights.pth --tta", "--tta needs tta_model"),
@@ -55,6 +66,7 @@ def test_mistake(cli, scenes, command, message):
     Path("syntax.py").write_text("model = dict(")
     Path("orphan.py").write_text("_base_ = 'nowhere.py'")
     Path("empty.py").touch()
+    Path("notepad.py").write_text("model = {}", encoding="utf-8-sig")
     Path("weights.pth").write_text("not weights")
     data = ["--cfg-options", f"data_root={scenes}"]
     words = [part for word in command.split() for part in (data if word == "DATA" else [word])]
@@ -77,6 +89,7 @@ def test_a_bad_image_in_the_data_is_named(cli, scenes, fault, workers):
     [
         ("c --cfg-options a=1 b=2 --amp", "c --cfg-options a=1 --cfg-options b=2 --amp"),
         ("--cfg-options a=1 c x=y.pth", "--cfg-options a=1 c x=y.pth"),
+        ("c --cfg-options=a=1 b=2", "c --cfg-options a=1 --cfg-options b=2"),
         ("c --resume", "c --resume auto"),
         ("--resume c.py", "--resume auto c.py"),
         ("c --resume epoch_1.pth", "c --resume epoch_1.pth"),
@@ -92,6 +105,19 @@ def test_data_root_moves_data_sets_and_evaluators_and_stays_text():
     assert "data/coco" not in cfg.pretty_text
     assert cfg.test_dataloader.dataset.data_root == root
     assert cfg.test_evaluator.ann_file == f"{root}/annotations/instances_val2017.json"
+
+
+def test_a_setting_that_probably_does_nothing_gets_a_warning(tmp_path, capsys):
+    child = tmp_path / "child.py"
+    child.write_text(f"_base_ = {str(shipped_configs()[DETECTOR])!r}\ndata_root = '/sets/mine'")
+    load_config(child, {"model.test_cfg.score_thr": 0.9})
+    warnings = capsys.readouterr().err
+    assert "data sets still read work_dirs/demo/scenes" in warnings
+    assert "model.test_cfg has rpn, rcnn" in warnings
+
+    cfg = load_config(child, {"data_root": "/sets/x", "model.train_cfg.rcnn.0.mask_size": 14})
+    assert cfg.val_evaluator.ann_file == "/sets/x/val.json"
+    assert capsys.readouterr().err == ""
 
 
 def test_list_shows_every_config_with_its_description(cli):

@@ -1,8 +1,10 @@
 """Train, resume, test and draw, as a user would."""
 
 import json
+import os
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,7 +42,10 @@ def test_train_resume_test_and_predict(cli, request, tmp_path, config):
     options = ["--cfg-options", f"data_root={root}", *FIND_ANYTHING * ("rcnn" in config)]
     options += [f"{split}_dataloader.dataset.indices=2" for split in ("val", "test")]
 
-    cli("train", config, "--work-dir", "first", *options, "train_cfg.max_iters=2")
+    output = cli(
+        "train", config, "--resume", "--work-dir", "first", *options, "train_cfg.max_iters=2"
+    )
+    assert "no checkpoint to resume" in output
     shutil.move("first", "run")  # a work folder can be moved
     output = cli(
         "train", config, "--resume", "--work-dir", "run", *options, "train_cfg.max_iters=3"
@@ -110,21 +115,22 @@ def test_sliding_and_multi_scale_testing_each_give_their_own_result(cli, assets)
     assert len(results) == 3
 
 
-def test_predict_keeps_results_apart_and_survives_a_damaged_file(cli, scenes, tmp_path):
-    cli(
-        "train",
-        SEGMENTOR,
-        "--work-dir",
-        "run",
-        "--cfg-options",
-        f"data_root={scenes}",
-        "train_cfg.max_iters=1",
-    )
+@pytest.fixture
+def trained(cli, scenes):
+    """The demo's segmentor after one step in `run/`, and the options that it was trained with."""
+    options = ["--work-dir", "run", "--cfg-options", f"data_root={scenes}"]
+    cli("train", SEGMENTOR, *options, "train_cfg.max_iters=1")
+    return options
+
+
+def test_predict_keeps_results_apart_and_survives_bad_files(cli, trained, scenes, tmp_path):
     photos = tmp_path / "my photos é"
     photos.mkdir()
     scene = Image.open(scenes / "images/val/0000.png")
     scene.convert("L").save(photos / "a.JPG")
     scene.convert("RGBA").resize((50, 70)).save(photos / "a.png")
+    scene.resize((2000, 3)).save(photos / "a strip.png")
+    scene.save(photos / os.fsdecode(b"caf\xe9.png"))
     for name in ("broken.jpg", "._a.png", "notes.txt"):
         (photos / name).write_text("no image")
     before = {file: file.read_bytes() for file in photos.iterdir()}
@@ -132,30 +138,48 @@ def test_predict_keeps_results_apart_and_survives_a_damaged_file(cli, scenes, tm
     for _ in range(2):  # the second run must not take the first one's pictures for input
         output = cli("predict", SEGMENTOR, "run/iter_1.pth", photos, "--out", photos, fails=True)
         assert "broken.jpg: it is damaged" in output
-        assert "1 of 3 images could not be read" in output
+        assert "a strip.png, of 2000x3 pixels" in output
+        assert "2 of 5 images could not be used" in output
     assert Image.open(photos / "a.labels.png").size == (96, 96)
     assert Image.open(photos / "a-2.labels.png").size == (50, 70)
+    assert os.path.exists(json.loads(next(photos.glob("caf*.json")).read_bytes())["image"])
     assert all(file.read_bytes() == content for file, content in before.items())
 
-    for command in (["test"], ["predict", "--out", "x"]):
-        arguments = [SEGMENTOR, "run/iter_1.pth", *[photos] * (len(command) > 1), "--cfg-options"]
-        options = [f"data_root={scenes}", "model.decode_head.num_classes=9"]
-        output = cli(*command, *arguments, *options, fails=True)
-        assert re.search(r"error: run/iter_1.pth does not fit .* decode_head.conv_seg", output)
+
+def test_a_checkpoint_that_does_not_fit_is_refused_and_the_saved_config_stays(cli, trained, scenes):
+    saved = Path("run", f"{SEGMENTOR}.py").read_text()
+    weights = torch.load("run/iter_1.pth")["state_dict"]
+    classifier = "decode_head.conv_seg.weight"
+    faults = {
+        "unfilled, such as decode_head.conv_seg": {**weights, classifier: weights[classifier][:2]},
+        "unfilled, such as .*running_var": {k: v for k, v in weights.items() if "_var" not in k},
+        "no place for, such as decode_head.more": {
+            **weights,
+            "decode_head.more.bias": torch.ones(1),
+        },
+        "NaN .* decode_head.conv_seg": {**weights, classifier: weights[classifier] * torch.nan},
+    }
+    predict = ["predict", SEGMENTOR, "bad.pth", scenes / "images/val", "--out", "x"]
+    for message, faulty in faults.items():
+        torch.save(faulty, "bad.pth")
+        for command in (["test", SEGMENTOR, "bad.pth", *trained], predict):
+            assert re.search(f"error: bad.pth .*{message}", cli(*command, fails=True))
+
+    resume = ["train", SEGMENTOR, *trained]
+    assert "no run to resume" in cli(*resume, "--resume", "bad.pth", fails=True)
+    for change in ("model.backbone.window_size=4", "model.backbone.depths=[2,2,2,1]"):
+        assert "trains other parameters" in cli(*resume, change, "--resume", fails=True)
+    assert Path("run", f"{SEGMENTOR}.py").read_text() == saved
 
 
-def test_resuming_does_not_fetch_the_pretrained_backbone_again(cli, scenes):
-    train = ["train", SEGMENTOR, "--resume", "--cfg-options", f"data_root={scenes}"]
-    assert "no checkpoint to resume" in cli(*train, "train_cfg.max_iters=1")
-    gone = [
-        "model.backbone.init_cfg.type=Pretrained",
-        "model.backbone.init_cfg.checkpoint=gone.pth",
-    ]
-    assert last_line(cli(*train, *gone, "train_cfg.max_iters=2"), "Checkpoint").endswith(
-        "iter_2.pth"
+def test_resuming_fetches_no_pretrained_backbone_and_keeps_its_rate(cli, trained):
+    changes = ["model.backbone.pretrained=gone.pth", "optim_wrapper.optimizer.lr=0.5"]
+    output = cli("train", SEGMENTOR, *trained, *changes, "train_cfg.max_iters=2", "--resume", "run")
+    assert "keeps its learning rate of 0.001, not 0.5" in output
+    assert last_line(output, "Checkpoint") == "run/iter_2.pth"
+    saved = load_config(f"run/{SEGMENTOR}.py")
+    assert (saved.model.backbone.pretrained, saved.load_from, saved.resume) == (
+        "gone.pth",
+        None,
+        False,
     )
-    saved = load_config(f"work_dirs/{SEGMENTOR}/{SEGMENTOR}.py")
-    assert saved.model.backbone.init_cfg.checkpoint == "gone.pth"
-
-    torch.save(torch.load(f"work_dirs/{SEGMENTOR}/iter_2.pth")["state_dict"], "weights.pth")
-    assert "load_from=FILE" in cli(*train, "--resume", "weights.pth", fails=True)

@@ -8,8 +8,9 @@ import math
 import pytest
 import torch
 
-from mmswin.runs.config import load_config, nested_dicts
+from mmswin.runs.config import load_config
 from mmswin.runs.runner import build_runner
+from mmswin.runs.settings import nested_dicts
 from mmswin.runs.training import train
 from tests.helpers import assert_all_close, data_root, randomise
 

@@ -9,7 +9,7 @@ import torch
 import yaml
 from mmengine.config import Config
 from mmengine.optim import build_optim_wrapper
-from mmengine.registry import MODELS, DefaultScope
+from mmengine.registry import MODELS, PARAM_SCHEDULERS, DefaultScope
 
 from mmswin.runs.catalog import shipped_configs
 from tests.helpers import ROOT
@@ -138,6 +138,59 @@ def test_only_norms_and_position_parameters_escape_decay(backbone, pattern, lr, 
                     lr,
                     expected,
                 )
+
+
+def scheduled_rates(name, steps_per_epoch, steps):
+    """The learning rate of each step, from mmengine's own schedulers."""
+    cfg = read(name)
+    optimizer = torch.optim.SGD([torch.zeros(1)], cfg.optim_wrapper.optimizer.lr)
+    schedulers = [
+        PARAM_SCHEDULERS.build({**each, "optimizer": optimizer}) for each in cfg.param_scheduler
+    ]
+    rates = []
+    for step in range(1, steps + 1):
+        rates.append(optimizer.param_groups[0]["lr"])
+        for scheduler in schedulers:
+            if not scheduler.by_epoch or step % steps_per_epoch == 0:
+                scheduler.step()
+    return rates
+
+
+@pytest.mark.filterwarnings("ignore:Detected call of")
+def test_the_cascade_recipe():
+    name = CASCADE.format("swin-t")
+    cfg, rates = read(name), scheduled_rates(name, 100, 3600)
+    assert cfg.train_cfg.max_epochs == 36
+    expected = {0: 1e-7, 499: 1e-4, 2699: 1e-4, 2700: 1e-5, 3299: 1e-5, 3300: 1e-6}
+    assert [rates[step] for step in expected] == pytest.approx(list(expected.values()))
+    assert [
+        read(CASCADE.format(f"swin-{size}")).model.backbone.drop_path_rate for size in "tsb"
+    ] == [0.2, 0.2, 0.3]
+
+    theirs = toolbox_config("mmdet", "convnext/cascade*convnext-t-*")
+    assert cfg.model.test_cfg == theirs.model.test_cfg
+    assert cfg.model.data_preprocessor == theirs.model.data_preprocessor
+    assert cfg.model.train_cfg.rpn_proposal == theirs.model.train_cfg.rpn_proposal
+    for ours, stage in zip(cfg.model.train_cfg.rcnn, theirs.model.train_cfg.rcnn, strict=True):
+        assert (ours.mask_size, ours.pos_weight) == (stage.mask_size, stage.pos_weight)
+    *_, flip, maybe_crop, resize, _ = cfg.train_dataloader.dataset.pipeline
+    assert flip == theirs.train_pipeline[2]
+    assert [[resize], [*maybe_crop.transforms, resize]] == theirs.train_pipeline[3].transforms
+    assert (maybe_crop.prob, cfg.test_dataloader.dataset.pipeline[1].scale) == (0.5, (1333, 800))
+
+
+@pytest.mark.filterwarnings("ignore:Detected call of")
+def test_the_upernet_recipe():
+    cfg = read(UPERNET.format("swin-t"))
+    theirs = toolbox_config("mmseg", "swin/swin-tiny*160k_ade20k-512x512.py")
+    assert (cfg.param_scheduler, cfg.train_cfg) == (theirs.param_scheduler, theirs.train_cfg)
+    assert cfg.model.backbone.drop_path_rate == theirs.model.backbone.drop_path_rate
+    assert cfg.model.test_cfg.mode == theirs.model.test_cfg.mode
+    for loader in ("train_dataloader", "test_dataloader"):
+        assert cfg[loader].batch_size == theirs[loader].batch_size
+        for step in theirs[loader].dataset.pipeline:
+            step.pop("reduce_zero_label", None)  # the data set's own default
+        assert cfg[loader].dataset == theirs[loader].dataset
 
 
 def test_the_640_configs_use_640_everywhere():

@@ -28,7 +28,8 @@ def command(
 ) -> None:
     """Draw a model's predictions on images, and write them as JSON."""
     from mmswin.runs import prediction, preflight
-    from mmswin.runs.config import load_config, parse_options
+    from mmswin.runs.config import load_config
+    from mmswin.runs.overrides import parse_options
     from mmswin.runs.predictor import Predictor
 
     files = prediction.find_images(images)
@@ -39,6 +40,7 @@ def command(
         failed = outcome.picture is None
         failures += failed
         line = outcome.summary if failed else f"{outcome.picture}: {outcome.summary}"
-        typer.echo(f"[{done}/{len(files)}] {line}", err=failed)
+        printable = line.encode(errors="backslashreplace").decode()  # file names need not be UTF-8
+        typer.echo(f"[{done}/{len(files)}] {printable}", err=failed)
     if failures:
-        raise DataError(f"{failures} of {len(files)} images could not be read; see above.")
+        raise DataError(f"{failures} of {len(files)} images could not be used; see above.")

@@ -23,7 +23,8 @@ def command(
     from mmengine.dist import is_main_process
 
     from mmswin.runs import evaluation
-    from mmswin.runs.config import load_config, parse_options
+    from mmswin.runs.config import load_config
+    from mmswin.runs.overrides import parse_options
     from mmswin.runs.runner import set_launcher
 
     cfg = load_config(config, parse_options(cfg_options or []), work_dir)

@@ -15,7 +15,7 @@ def command(
     resume: Annotated[
         str | None,
         typer.Option(
-            metavar="[FILE.pth]", help="Continue from this checkpoint, or the work folder's last."
+            metavar="[FILE.pth]", help="Continue from the last checkpoint, or from this one."
         ),
     ] = None,
     cfg_options: options.CfgOptions = None,
@@ -27,7 +27,8 @@ def command(
     from mmengine.dist import is_main_process
 
     from mmswin.runs import training
-    from mmswin.runs.config import load_config, parse_options
+    from mmswin.runs.config import load_config
+    from mmswin.runs.overrides import parse_options
     from mmswin.runs.runner import set_launcher
 
     cfg = load_config(config, parse_options(cfg_options or []), work_dir)

@@ -1,0 +1,31 @@
+"""Walking a config's values, and reporting what goes wrong when they are interpreted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from mmswin.errors import ConfigError, MMSwinError
+
+
+@contextmanager
+def blaming(what: str) -> Iterator[None]:
+    """Report any failure inside as the config's, since that is what the code inside interprets."""
+    try:
+        yield
+    except MMSwinError:
+        raise
+    except Exception as error:
+        cause = error.args[0] if isinstance(error, KeyError) and error.args else error
+        raise ConfigError(
+            f"{what}: {type(error).__name__}: {cause}\nMMSWIN_TRACEBACK=1 shows where it arose."
+        ) from error
+
+
+def nested_dicts(value: Any) -> Iterator[dict[str, Any]]:
+    """Every dict in a config value, outermost first."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from nested_dicts(item)
