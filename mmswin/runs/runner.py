@@ -43,7 +43,7 @@ class _BriefRunner(Runner):
 
     def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
         unique = f"{Path(kwargs['cfg'].filename or 'run').stem}_{next(_RUN_NUMBERS)}"
-        super().__init__(*args, experiment_name=experiment_name or unique, **kwargs)  # type: ignore[misc]
+        super().__init__(*args, experiment_name=experiment_name or unique, **kwargs)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
