@@ -55,12 +55,12 @@ class FeedForward(NamedTuple):
         up, down, norm = LinearStep(self, "up"), LinearStep(self, "down"), NormStep(self)
         chunks = token_chunks(len(x), len(up.weight))
         activations = kernels.empty(x, chunks[0].stop, len(up.weight))
+        narrow = kernels.empty(x, chunks[0].stop, x.shape[1])
         for chunk in chunks:
             inputs, result = x[chunk], out[chunk]
-            activated = activations[: len(inputs)]
+            activated, spare = activations[: len(inputs)], narrow[: len(inputs)]
             hidden = activated if stash is None else token_rows(stash)[chunk]
-            # The norm's result borrows the output's memory, which is written last.
-            up.forward(inputs if norm.weight is None else norm.forward(inputs, result), hidden)
+            up.forward(inputs if norm.weight is None else norm.forward(inputs, spare), hidden)
             kernels.gelu(hidden, activated)
             if norm.weight is None:
                 down.forward(activated, result)

@@ -13,14 +13,14 @@ from mmswin.errors import ArgumentError, BackendError
 from mmswin.ops.geometry import WindowGeometry
 from mmswin.ops.native import library
 
-# From this size glibc maps fresh pages for each allocation, instead of reusing its heap.
-_ALWAYS_FRESH_BYTES = 32 << 20
+# Large enough to hold a whole huge page wherever it starts. NumPy advises from the same size.
+_HUGE_PAGES_FROM_BYTES = 4 << 20
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:
     """A new float32 tensor. Touching fresh memory is several times cheaper on huge pages."""
     tensor = like.new_empty(shape, dtype=torch.float32)
-    if tensor.nbytes >= _ALWAYS_FRESH_BYTES:
+    if tensor.nbytes >= _HUGE_PAGES_FROM_BYTES:
         _library().advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
     return tensor
 

@@ -28,7 +28,8 @@ struct Attention {
         qkv(qkv),
         pad_value(pad_value) {}
 
-  // A task is one head of one group of windows.
+  // A task is one head of one group of windows. Successive tasks differ in their windows, so that
+  // threads do not write to neighbouring cache lines at the same time.
   Index tasks() const { return groups * heads; }
 
   const Windows windows;
@@ -71,7 +72,7 @@ class HeadWindow {
   // Call visit() with each window of a task gathered in turn.
   template <class Visit>
   void for_each_window(Index task, const float* table, Visit visit) {
-    const Index head = task % a.heads, first = task / a.heads * a.group_size;
+    const Index head = task / a.groups, first = task % a.groups * a.group_size;
     channel = head * a.dims;
     a.bias_layout.for_each(
         [&](Index place, Index row) { bias_[place] = table[row * a.heads + head]; });

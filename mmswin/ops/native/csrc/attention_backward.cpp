@@ -128,7 +128,7 @@ bool mmswin_attention_backward(Team team, const AttentionShape& shape, float sca
   });
 
   for (Index task = 0; task < a.tasks(); ++task) {
-    const Index head = task % a.heads;
+    const Index head = task / a.groups;
     const float* share = shares + task * share_size;
     if (grad_table) {
       for (Index row = 0; row < offsets; ++row) grad_table[row * a.heads + head] += share[row];

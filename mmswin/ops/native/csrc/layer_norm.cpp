@@ -9,6 +9,9 @@ namespace {
 // Tokens that are transposed together: four cache lines of each channel.
 constexpr Index kBlock = 64;
 
+// How far ahead the input is prefetched. Past its end this is harmless.
+constexpr Index kFloatsAhead = 1024;
+
 struct Statistics {
   float mean, inverse_deviation;
 
@@ -89,6 +92,7 @@ bool mmswin_layer_norm(Team team, Index images, Index tokens, Index channels, bo
         const Block block(number, tokens, channels);
         float* to = staged ? staged : out + block.start;
         for (Index i = 0; i < block.count * channels; i += channels) {
+          prefetch(x + block.start + i + kFloatsAhead, channels);
           normalise_token(channels, eps, x + block.start + i, weight, bias, to + i);
         }
         if (staged) {
