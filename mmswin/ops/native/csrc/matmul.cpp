@@ -78,12 +78,20 @@ void pack_transposed(const float* from, Index stride, Index depth, Index length,
   }
 }
 
-INLINE void prefetch_result(const Product& tile) {
-  for (Index place = 0; place < tile.rows * tile.out_stride; place += tile.out_stride) {
-    prefetch(tile.out + place, tile.columns);
-    if (tile.addend && tile.addend != tile.out) prefetch(tile.addend + place, tile.columns);
+// The cache lines that one tile asks for while it computes.
+class Upcoming {
+ public:
+  INLINE void add(const float* start, Index rows, Index stride, Index length) {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index i = 0; i < length; i += kCacheLine) lines[count++] = start + row * stride + i;
+    }
   }
-}
+
+  // At most the tile's result, its addend, and a strip of the left operand.
+  const float*
+      lines[kTileRows * (2 * ceil_div(kTileColumns, kCacheLine) + kBlockDepth / kCacheLine)];
+  Index count = 0;
+};
 
 // A block whose right operand is packed. Successive tiles' left rows are `strip_stride` apart.
 template <Index DepthStride>
@@ -94,14 +102,19 @@ void sweep(const Product& block, Index strip_stride) {
       Product tile = block.tile_at(row, column, kTileColumns);
       tile.left += row / kTileRows * strip_stride;
       tile.right += column * block.depth;
-      prefetch_result(tile);
-      if constexpr (DepthStride == 1) {
-        // Each tile fetches its share of the next rows. Past the last row this is harmless.
-        const Index first = kTileRows + column / kTileColumns * share;
-        for (Index r = first; r < min(first + share, 2 * kTileRows); ++r) {
-          prefetch<Cache::kL2>(tile.left + r * tile.left_stride, tile.depth);
-        }
+
+      Upcoming upcoming;
+      upcoming.add(tile.out, tile.rows, tile.out_stride, tile.columns);
+      if (tile.addend && tile.addend != tile.out) {
+        upcoming.add(tile.addend, tile.rows, tile.out_stride, tile.columns);
       }
+      if constexpr (DepthStride == 1) {
+        // Each tile fetches its share of the next strip. Past the last row this is harmless.
+        const Index first = column / kTileColumns * share;
+        upcoming.add(tile.left + (kTileRows + first) * tile.left_stride,
+                     min(share, kTileRows - first), tile.left_stride, tile.depth);
+      }
+      tile.upcoming = upcoming.lines, tile.upcoming_count = upcoming.count;
       multiply_tile<DepthStride>(tile);
     }
   }

@@ -26,6 +26,8 @@ struct Product {
   const float* addend = nullptr;  // laid out as out, and may be out
   const float* row_scale = nullptr;
   const float* bias = nullptr;
+  const float* const* upcoming = nullptr;  // cache lines to fetch meanwhile
+  Index upcoming_count = 0;
 
   // The tile at (row, column), of at most `width` columns. The caller points it at its operands.
   INLINE Product tile_at(Index row, Index column, Index width) const {
@@ -69,15 +71,24 @@ __attribute__((noinline)) void multiply_fixed(const Product& tile) {
 
   const Index depth = tile.depth, right_stride = tile.right_stride;
   const float* right = tile.right;
-#pragma GCC unroll 4
-  for (Index k = 0; k < depth; ++k, right += right_stride) {
+  const auto step = [&](Index k) INLINE_LAMBDA {
     Vec across[Vectors];
     UNROLL for (int v = 0; v < Vectors; ++v) across[v] = load(right + v * kLanes);
+    right += right_stride;
     UNROLL for (int r = 0; r < Rows; ++r) {
       const Vec factor = splat(left[r][k * DepthStride]);
       UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] += factor * across[v];
     }
+  };
+  // One prefetch a step: a burst of them would stall until the first ones had arrived.
+  const Index fetching = min(tile.upcoming_count, depth);
+  for (Index k = 0; k < fetching; ++k) {
+    prefetch<Cache::kL2>(tile.upcoming[k], 1);
+    step(k);
   }
+  // Left to the compiler: GCC runs out of registers when this is unrolled by hand.
+#pragma GCC unroll 4
+  for (Index k = fetching; k < depth; ++k) step(k);
 
   if (tile.columns < Vectors * kLanes) {
     float spilled[Rows * kTileColumns];
