@@ -223,7 +223,7 @@ def test_matmul(variant, sizes, transposed, extras, threads):
         for matrix, flip in zip(operands, transposed, strict=True)
     )
     expected, options = left.double() @ right.double(), {}
-    out = torch.full((rows, columns), torch.nan)
+    out, activated = (torch.full((rows, columns), torch.nan) for _ in range(2))
     if extras[0]:
         expected, options["bias"] = expected + bias, bias
     if extras[1]:
@@ -231,8 +231,8 @@ def test_matmul(variant, sizes, transposed, extras, threads):
     if extras[2]:
         expected, options["addend"] = expected + addend, out.copy_(addend)
     with using(variant, threads=threads, openmp=False):
-        kernels.matmul(left, right, out, **options)
-    assert_all_close([out], [expected.float()], tolerance=2e-5)
+        kernels.matmul(left, right, out, activated=activated, **options)
+    assert_all_close([out, activated], [expected.float(), F.gelu(expected).float()], 2e-5)
 
 
 @each_variant

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from mmswin.ops.geometry import WindowGeometry
 
-# The widest intermediate result of a piece has about this many elements (8 MiB)...
-ELEMENTS = 1 << 21
+# The widest intermediate result of a piece has about this many elements (16 MiB)...
+ELEMENTS = 1 << 22
 # ...unless that leaves too few tokens to pay for reading and packing the weights again.
-MIN_TOKENS = 1024
+MIN_TOKENS = 2048
 
 
 def token_chunks(tokens: int, width: int) -> list[slice]:

@@ -60,11 +60,11 @@ class FeedForward(NamedTuple):
             inputs, result = x[chunk], out[chunk]
             activated, spare = activations[: len(inputs)], narrow[: len(inputs)]
             hidden = activated if stash is None else token_rows(stash)[chunk]
-            up.forward(inputs if norm.weight is None else norm.forward(inputs, spare), hidden)
-            kernels.gelu(hidden, activated)
             if norm.weight is None:
+                up.forward_to_gelu(inputs, hidden, activated)
                 down.forward(activated, result)
             else:
+                up.forward_to_gelu(norm.forward(inputs, spare), hidden, activated)
                 down.forward(activated, result, inputs, rows_of(scale, chunk))
 
     def backward(self, grad: Tensor, stash: Tensor, gradients: Gradients) -> None:

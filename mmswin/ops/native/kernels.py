@@ -72,10 +72,11 @@ def matmul(
     bias: Tensor | None = None,
     row_scale: Tensor | None = None,
     addend: Tensor | None = None,
+    activated: Tensor | None = None,
 ) -> None:
-    """``out = addend + row_scale[:, None] * (left @ right + bias)``.
+    """``out = addend + row_scale[:, None] * (left @ right + bias)``, and ``activated = gelu(out)``.
 
-    Either operand may be a transposed view, and ``addend`` may be ``out``.
+    Either operand may be a transposed view. ``addend`` and ``activated`` may be ``out``.
     """
     (rows, depth), (_, columns) = _sizes("left", left, 2), _sizes("right", right, 2)
     arguments = (
@@ -85,11 +86,14 @@ def matmul(
         _optional("row_scale", row_scale, (rows,)),
         _optional("addend", addend, (rows, columns)),
         _dense("out", out, (rows, columns)),
+        _optional("activated", activated, (rows, columns)),
     )
     if _library().multiplies:
         _library().run("matmul", rows, columns, depth, *arguments)
     else:
         _matmul_in_torch(left, right, out, bias, row_scale, addend)
+        if activated is not None:
+            gelu(out, activated)
 
 
 def layer_norm(

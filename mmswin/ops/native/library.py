@@ -29,7 +29,7 @@ _INDEX, _ARRAY = (c_int64,), (c_void_p,)
 _SIGNATURES = {
     "attention": (AttentionShape, c_float, *4 * _ARRAY),
     "attention_backward": (AttentionShape, c_float, *8 * _ARRAY),
-    "matmul": (*3 * _INDEX, *2 * (c_void_p, c_bool), *4 * _ARRAY),
+    "matmul": (*3 * _INDEX, *2 * (c_void_p, c_bool), *5 * _ARRAY),
     "layer_norm": (*3 * _INDEX, c_bool, c_float, *4 * _ARRAY),
     "layer_norm_backward": (*3 * _INDEX, c_bool, c_float, *7 * _ARRAY),
     "cosine": (*3 * _INDEX, *3 * _ARRAY),

@@ -26,6 +26,9 @@ class LinearStep(_Step):
     ) -> None:
         kernels.matmul(x, self.weight.t(), out, bias=self.bias, row_scale=scale, addend=residual)
 
+    def forward_to_gelu(self, x: Tensor, out: Tensor, activated: Tensor) -> None:
+        kernels.matmul(x, self.weight.t(), out, bias=self.bias, activated=activated)
+
     def backward_to_input(self, grad: Tensor, out: Tensor) -> None:
         kernels.matmul(grad, self.weight, out)
 

@@ -51,10 +51,11 @@ MMSWIN_API bool mmswin_attention_backward(Team team, const AttentionShape& shape
 
 // out = addend + row_scale * (left @ right + bias), where the three extras may be null and addend
 // may be out. A transposed operand is stored as [depth, rows] or [columns, depth].
+// Unless it is null, `activated` gets GELU(out), and may be out.
 MMSWIN_API bool mmswin_matmul(Team team, Index rows, Index columns, Index depth, const float* left,
                               bool left_transposed, const float* right, bool right_transposed,
                               const float* bias, const float* row_scale, const float* addend,
-                              float* out);
+                              float* out, float* activated);
 
 // x is [images, tokens, channels]. So is out, or [images, channels, tokens] if channels_first.
 // Otherwise out may be x, and in the backward pass grad_x may be grad.

@@ -1,7 +1,8 @@
-// The linear layers' matrix product, with bias, stochastic depth and the residual sum folded in.
+// The linear layers' matrix product, with bias, GELU, stochastic depth and residual folded in.
 //
 // A task owns a rectangle of the result. It packs one block of the right operand at a time, sized
 // for the L2 cache, and sweeps the left operand's rows over it. Threads share nothing.
+#include "gelu.h"
 #include "parallel.h"
 #include "scratch.h"
 #include "tile.h"
@@ -95,7 +96,7 @@ class Upcoming {
 
 // A block whose right operand is packed. Successive tiles' left rows are `strip_stride` apart.
 template <Index DepthStride>
-void sweep(const Product& block, Index strip_stride) {
+void sweep(const Product& block, Index strip_stride, float* activated) {
   const Index share = ceil_div(kTileRows, ceil_div(block.columns, kTileColumns));
   for (Index row = 0; row < block.rows; row += kTileRows) {
     for (Index column = 0; column < block.columns; column += kTileColumns) {
@@ -117,6 +118,9 @@ void sweep(const Product& block, Index strip_stride) {
       tile.upcoming = upcoming.lines, tile.upcoming_count = upcoming.count;
       multiply_tile<DepthStride>(tile);
     }
+    for (Index r = row; activated && r < min(row + kTileRows, block.rows); ++r) {
+      apply_gelu(block.out + r * block.out_stride, block.columns, activated + r * block.out_stride);
+    }
   }
 }
 
@@ -124,7 +128,8 @@ void sweep(const Product& block, Index strip_stride) {
 
 bool mmswin_matmul(Team team, Index rows, Index columns, Index depth, const float* left,
                    bool left_transposed, const float* right, bool right_transposed,
-                   const float* bias, const float* row_scale, const float* addend, float* out) {
+                   const float* bias, const float* row_scale, const float* addend, float* out,
+                   float* activated) {
   const Grid grid = choose_grid(rows, columns, team.threads);
   const Index across = ceil_div(columns, grid.columns), down = ceil_div(rows, grid.rows);
   const Index block_depth = part_size(depth, ceil_div(depth, kBlockDepth), kLanes);
@@ -159,13 +164,15 @@ bool mmswin_matmul(Team team, Index rows, Index columns, Index depth, const floa
           block.depth = deep;
           block.right = panels;
           if (k > 0) block.addend = block.out, block.bias = nullptr;
+          float* finished =
+              activated && k + deep == depth ? activated + (block.out - out) : nullptr;
           if (left_transposed) {
             pack<kTileRows>(left + k * rows + row, rows, deep, block.rows, strips);
             block.left = strips, block.left_stride = 1;
-            sweep<kTileRows>(block, kTileRows * deep);
+            sweep<kTileRows>(block, kTileRows * deep, finished);
           } else {
             block.left = left + row * depth + k;
-            sweep<1>(block, kTileRows * depth);
+            sweep<1>(block, kTileRows * depth, finished);
           }
         }
       }
