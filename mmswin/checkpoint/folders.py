@@ -13,6 +13,7 @@ HUB_PREFIXES = ("hf://", "hf-hub:", "hf_hub:")
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _INDICES = tuple(f"{name}.index.json" for name in _WEIGHTS)
+_CONFIG = "config.json"
 _HUB_ADDRESS = re.compile(r"(?P<id>[\w.-]+/[\w.-]+)(?:@(?P<revision>[^/]+))?(?:/(?P<file>.+))?")
 
 
@@ -21,6 +22,7 @@ class Files(NamedTuple):
 
     weights: list[Path]  # several if it is sharded
     config: Path | None = None
+    others: tuple[Path, ...] = ()  # an index, and the names that decide what a folder holds
 
 
 def with_config(file: Path) -> Files:
@@ -37,7 +39,8 @@ def in_folder(folder: Path) -> Files:
             f"{folder} is a folder without {' or '.join(_WEIGHTS)}. Name a checkpoint file"
             + (f", such as {folder / inside[-1]}." if inside else ".")
         )
-    return _collect(_finder(folder), str(folder), _WEIGHTS + _INDICES)
+    files = _collect(_finder(folder), str(folder), _WEIGHTS + _INDICES)
+    return files._replace(others=tuple(folder / name for name in (*_WEIGHTS, *_INDICES, _CONFIG)))
 
 
 def on_hub(source: str) -> Files:
@@ -101,4 +104,4 @@ def _collect(fetch: Callable[[str], Path | None], source: str, names: tuple[str,
         if not isinstance(shards, dict) or not shards:
             raise CheckpointError(f"{found} lists no shards in its 'weight_map'.")
         weights = [first(name) for name in sorted({Path(str(n)).name for n in shards.values()})]
-    return Files(weights, fetch("config.json") if names[0] in _WEIGHTS + _INDICES else None)
+    return Files(weights, fetch(_CONFIG) if names[0] in _WEIGHTS + _INDICES else None, (found,))

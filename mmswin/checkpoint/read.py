@@ -31,7 +31,8 @@ class Checkpoint:
     content: Mapping[str, Any]
     config: Mapping[str, Any] = field(default_factory=dict)  # a model folder's config.json
     meta: Mapping[str, Any] = field(default_factory=dict)  # mmengine's
-    files: tuple[Path, ...] = ()
+    files: tuple[Path, ...] = ()  # those that hold the weights
+    parts: tuple[Path, ...] = ()  # every path at which a write would change the checkpoint
 
     def model_tensors(self) -> dict[str, Tensor]:
         """The model's weights, without the training state around them."""
@@ -62,7 +63,7 @@ def read_checkpoint(source: Source, map_location: Any = "cpu") -> Checkpoint:
     name = os.fspath(source)
     if _SCHEME.match(name) and not name.startswith(_OWN_SCHEMES) and (load := _loader_for(name)):
         return Checkpoint(name, load(name, map_location))
-    weights, config = _locate(name, may_be_hub_id=isinstance(source, str))
+    weights, config, others = _locate(name, may_be_hub_id=isinstance(source, str))
     content: dict[str, Any] = {}
     for file in weights:
         label = name if file == Path(name) else f"{name} ({file})"
@@ -80,7 +81,9 @@ def read_checkpoint(source: Source, map_location: Any = "cpu") -> Checkpoint:
             )
         content = {**content, **part} if content else part
     meta = content["meta"] if isinstance(content.get("meta"), dict) else {}
-    return Checkpoint(name, content, read_json(config) if config else {}, meta, tuple(weights))
+    parts = (*weights, *others, *([config] if config else []))
+    settings = read_json(config) if config else {}
+    return Checkpoint(name, content, settings, meta, tuple(weights), parts)
 
 
 def _loader_for(name: str) -> Callable[..., Any] | None:

@@ -68,8 +68,10 @@ def write_files(files: Mapping[Path, Writer], sources: Collection[Path], overwri
         for path in files:
             if path.is_dir():
                 raise CheckpointError(f"{path} is a folder. Name the file to write.")
-            if path.exists() and any(map(path.samefile, sources)):
-                raise CheckpointError(f"{path} is the source itself. Choose another destination.")
+            if any(_is_same(path, source) for source in sources):
+                raise CheckpointError(
+                    f"{path} is the source itself, or a part of it. Choose another destination."
+                )
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".converting-", dir=path.parent) as staging:
             drafts = {path: Path(staging, path.name) for path in files}
@@ -86,6 +88,12 @@ def write_files(files: Mapping[Path, Writer], sources: Collection[Path], overwri
     except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError
         cause = getattr(error, "strerror", None) or getattr(error.__context__, "strerror", error)
         raise CheckpointError(f"Cannot write {path}: {cause}.") from error
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    if path.exists() and other.exists():
+        return path.samefile(other)
+    return os.path.realpath(path) == os.path.realpath(other)
 
 
 def _write_draft(write: Writer, draft: Path) -> None:
