@@ -1,6 +1,8 @@
 """Fetching a URL once, into torch's cache folder."""
 
 import hashlib
+import logging
+import os
 import re
 import urllib.request
 from http.client import HTTPException
@@ -9,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 import torch
 from filelock import FileLock
+from mmengine.logging import print_log
 
 from mmswin.checkpoint.files import check_file
 from mmswin.errors import CheckpointError
@@ -22,6 +25,13 @@ _UNIQUELY_NAMED = (
     "https://download.openmmlab.com/",
     "https://download.pytorch.org/",
 )
+# A name made of these words and of numbers says nothing about which model it holds.
+_GENERIC_WORDS = {
+    *("", "adapter", "backbone", "best", "bin", "checkpoint", "ckpt", "dict", "diffusion"),
+    *("download", "ema", "encoder", "epoch", "file", "final", "fp", "iter", "last", "latest"),
+    *("model", "net", "of", "params", "pretrain", "pretrained", "pt", "pth", "pytorch"),
+    *("safetensors", "state", "step", "tar", "uc", "v", "weight", "weights"),
+}
 
 
 class UnavailableError(CheckpointError, FileNotFoundError):
@@ -36,21 +46,45 @@ def cache_path(url: str) -> Path:
 
 
 def download(url: str) -> Path:
-    """The cached copy of ``url``. Of several processes, one downloads and the others wait."""
+    """The cached copy of ``url``. Of several processes, one downloads and the others wait.
+
+    A file under the URL's bare name, where torch and mmengine keep it, counts as that copy. If the
+    name is generic it may be another URL's, and serves only when the download fails.
+    """
     try:
         target = cache_path(url)
-        if not target.is_file():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{target}.lock"):
-                if not target.is_file():
-                    _download_to(url, target)
-    except CheckpointError as error:
-        raise UnavailableError(str(error)) from error
-    except (OSError, HTTPException, ValueError) as error:
-        raise UnavailableError(
-            f"Could not download {url}: {error}. Fetch the file another way and give its path."
-        ) from error
+    except ValueError as error:
+        raise UnavailableError(f"{url} is not a valid URL: {error}.") from error
+    stock = target.with_name(urlsplit(url).path.rpartition("/")[2].strip(".") or target.name)
+    if os.path.isfile(target):
+        return target
+    if os.path.isfile(stock) and not _is_generic(stock.name):
+        return stock
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{target}.lock"):
+            if not target.is_file():
+                _download_to(url, target)
+    except (CheckpointError, OSError, HTTPException, ValueError) as error:
+        is_worded = isinstance(error, CheckpointError)
+        problem = str(error) if is_worded else f"Could not download {url}: {error}."
+        if not os.path.isfile(stock):
+            raise UnavailableError(
+                f"{problem} Fetch the file another way, and give its path or put it at {target}."
+            ) from error
+        print_log(
+            f"{problem} Using {stock}, though another URL's file could have that name. If it is "
+            f"the right one, copy it to {target}.",
+            logger="current",
+            level=logging.WARNING,
+        )
+        return stock
     return target
+
+
+def _is_generic(name: str) -> bool:
+    words = re.split(r"[^a-z]+", name.lower())
+    return words[0] == "best" or _GENERIC_WORDS.issuperset(words)  # best_METRIC_epoch_12.pth
 
 
 def _download_to(url: str, target: Path) -> None:

@@ -5,9 +5,15 @@ authors' classifiers, and before torch 2.6 it cannot be taught mmengine's logs. 
 not known to be plain data is never imported: it stands for an inert ``Skipped`` object.
 """
 
+import os
 import pickle
-from collections import Counter, defaultdict
+from argparse import Namespace
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta, timezone
 from functools import cache
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
+from types import SimpleNamespace
 from typing import IO, Any, ClassVar
 
 import numpy as np
@@ -15,6 +21,9 @@ import torch
 from mmengine.config import ConfigDict
 from mmengine.logging import HistoryBuffer
 from torch._weights_only_unpickler import _get_allowed_globals
+
+# Plain data from the standard library that torch's safe mode refuses.
+_RECORDS = (Namespace, SimpleNamespace, deque, range, date, datetime, time, timedelta, timezone)
 
 
 class Skipped:
@@ -36,15 +45,29 @@ class Skipped:
 
 def skipped_in(value: Any) -> set[str]:
     """The names of the classes and functions that were left out of ``value``."""
-    names, seen, pending = set(), set(), [value]
+    return {
+        item.origin
+        for item in _contents(value)
+        if isinstance(item, Skipped) or (isinstance(item, type) and issubclass(item, Skipped))
+    }
+
+
+def is_portable(value: Any) -> bool:
+    """Whether ``value`` is complete, and free of the records that other readers refuse."""
+    records = (*_RECORDS, PurePath)
+    return not (skipped_in(value) or any(isinstance(item, records) for item in _contents(value)))
+
+
+def _contents(value: Any) -> Iterator[Any]:
+    """``value`` and all that it holds, at any depth."""
+    seen, pending = set(), [value]
     while pending:
-        item = pending.pop()
-        if isinstance(item, Skipped) or (isinstance(item, type) and issubclass(item, Skipped)):
-            names.add(item.origin)
-        elif isinstance(item, dict | list | tuple | set) and id(item) not in seen:
+        yield (item := pending.pop())
+        if isinstance(item, Namespace | SimpleNamespace):
+            item = vars(item)
+        if isinstance(item, dict | list | tuple | set | deque) and id(item) not in seen:
             seen.add(id(item))
             pending.extend([*item, *item.values()] if isinstance(item, dict) else item)
-    return names
 
 
 def _encode(text: str, encoding: str) -> bytes:
@@ -59,7 +82,7 @@ def _data_types() -> dict[str, Any]:
     classes = (*plain, Counter, defaultdict, torch.device, np.dtype, ConfigDict, HistoryBuffer)
     known: dict[str, Any] = {
         **_get_allowed_globals(),
-        **{f"{kind.__module__}.{kind.__name__}": kind for kind in classes},
+        **{f"{kind.__module__}.{kind.__name__}": kind for kind in (*classes, *_RECORDS)},
         "builtins.getattr": Skipped,
         "_codecs.encode": _encode,
         # A subclass, or a tensor with attributes, comes back as a plain tensor.
@@ -69,6 +92,11 @@ def _data_types() -> dict[str, Any]:
     for package in ("numpy.core", "numpy._core"):  # before and since numpy 2
         known[f"{package}.multiarray._reconstruct"] = lambda *_: np.empty(0)
         known[f"{package}.multiarray.scalar"] = np.float64(0).__reduce__()[0]
+    for package in ("pathlib", "pathlib._local"):  # the second in Python 3.13
+        for system, pure in (("Posix", PurePosixPath), ("Windows", PureWindowsPath)):
+            is_native = (system == "Windows") == (os.name == "nt")
+            known[f"{package}.Pure{system}Path"] = pure
+            known[f"{package}.{system}Path"] = Path if is_native else pure
     return known
 
 
@@ -91,6 +119,7 @@ class Unpickler(pickle._Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         origin = f"{'builtins' if module == '__builtin__' else module}.{name}"
+        origin = "builtins.range" if origin == "builtins.xrange" else origin  # protocol 2's name
         found = (_data_types() if origin in _data_types() else _declared_safe()).get(origin)
         return type("Skipped", (Skipped,), {"origin": origin}) if found is None else found
 

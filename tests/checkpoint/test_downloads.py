@@ -12,6 +12,7 @@ import huggingface_hub
 import pytest
 import safetensors.torch
 import torch
+from mmengine.runner import CheckpointLoader
 
 from mmswin import load_backbone
 from mmswin.checkpoint.download import cache_path, download
@@ -108,6 +109,38 @@ def test_a_failed_download_is_not_cached(server, body, withheld, reason):
     assert_same_state(backbone.state_dict(), STATE)
 
 
+def seed_cache(tmp_path, name, content):
+    (folder := tmp_path / "torch/hub/checkpoints").mkdir(parents=True, exist_ok=True)
+    torch.save(content, folder / name)
+
+
+@pytest.mark.parametrize("name", ["r50.pth", "resnet%2050-0676ba61.pth"])
+def test_a_file_where_mmengine_keeps_it_is_not_fetched_again(server, tmp_path, name):
+    seed_cache(tmp_path, name, {"copy": "seeded"})
+    assert CheckpointLoader.load_checkpoint(f"{server.url}/x/{name}?a=1") == {"copy": "seeded"}
+    assert server.fetched == []
+
+
+@pytest.mark.parametrize("name", ["pytorch_model.bin", "epoch_12.pth", "best_mIoU_iter_8.pth"])
+def test_a_generic_name_serves_only_if_the_download_fails(server, tmp_path, log, name):
+    seed_cache(tmp_path, name, {"copy": "seeded"})
+    server.files[f"/a/{name}"] = torch_bytes({"copy": "served"})
+    assert CheckpointLoader.load_checkpoint(f"{server.url}/a/{name}") == {"copy": "served"}
+    assert log.warnings == []
+    assert CheckpointLoader.load_checkpoint(f"{server.url}/b/{name}") == {"copy": "seeded"}
+    (warning,) = log.warnings
+    assert f"Using {tmp_path}/torch/hub/checkpoints/{name}" in warning
+
+
+@pytest.mark.parametrize("body", [None, b"<html>Blocked</html>"])
+def test_a_failed_download_says_where_to_put_the_file(server, body):
+    server.files["/a.pth"] = body
+    with pytest.raises(CheckpointError) as caught:
+        load_backbone(f"{server.url}/a.pth")
+    torch.save(STATE, str(caught.value).partition("put it at ")[2].removesuffix("."))
+    assert_same_state(load_backbone(f"{server.url}/a.pth").state_dict(), STATE)
+
+
 def test_a_damaged_cached_copy_is_named(server):
     server.files["/a.pth"] = torch_bytes(STATE)
     cached = download(f"{server.url}/a.pth")
@@ -160,8 +193,6 @@ def test_hub_mistakes(server, tmp_path, monkeypatch, source, reason):
 
 
 def test_a_scheme_registered_with_mmengine(monkeypatch):
-    from mmengine.runner import CheckpointLoader
-
     schemes = {"vault://": lambda name, map_location: STATE, **CheckpointLoader._schemes}
     monkeypatch.setattr(CheckpointLoader, "_schemes", schemes)
     assert_same_state(load_backbone("vault://swin").state_dict(), STATE)
