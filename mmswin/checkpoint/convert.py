@@ -13,8 +13,9 @@ from mmswin.checkpoint.differences import differences, keeps_output_norms, obsta
 from mmswin.checkpoint.formats import LAYOUTS, MMPRETRAIN_V2
 from mmswin.checkpoint.formats.table import Layout
 from mmswin.checkpoint.read import SUFFIXES, Source, read_checkpoint
+from mmswin.checkpoint.released import window_advice
 from mmswin.checkpoint.transformers_config import transformers_config
-from mmswin.checkpoint.unpickling import skipped_in
+from mmswin.checkpoint.unpickling import is_portable
 from mmswin.errors import ArgumentError, CheckpointError, require_choice
 
 _TARGETS = {layout.library: layout for layout in reversed(LAYOUTS)}
@@ -79,7 +80,7 @@ def convert(
         files = {destination: write.torch_file(_wrapped(tensors, weights, layout))}
     if weights.checkpoint.meta and (is_folder or not _keeps_meta(weights, layout, destination)):
         dropped.append("meta (class names, config)")
-    write.write_files(files, weights.checkpoint.files, overwrite)
+    write.write_files(files, weights.checkpoint.parts, overwrite)
     lacking = _lacking(weights, ours, layout)
     found = differences(weights, arguments, layout)
     return Conversion(weights, layout, len(tensors), dropped, lacking, found)
@@ -98,9 +99,8 @@ def _arguments(
     unknown = settings.unknown_arguments(arguments)
     if needs_window and "window_size" in unknown:
         raise CheckpointError(
-            f"{name} does not show its window, so give --window-size. Released models have it in "
-            "their names; one named window12to16_192to256 needs --window-size 16,16,16,8 "
-            "--pretrained-window-sizes 12,12,12,6."
+            f"{name} does not show its window, so give --window-size. "
+            + window_advice(as_options=True)
         )
     if needs_window and unknown:
         raise CheckpointError(f"{name} does not show its {unknown[0]}. Use --to openmmlab.")
@@ -186,7 +186,7 @@ def _keeps_meta(weights: SwinWeights, layout: Layout, destination: Path) -> bool
 
 def _wrapped(tensors: dict[str, Tensor], weights: SwinWeights, layout: Layout) -> dict[str, Any]:
     if _is_openmmlab_style(weights, layout):
-        meta = {key: item for key, item in weights.checkpoint.meta.items() if not skipped_in(item)}
+        meta = {key: item for key, item in weights.checkpoint.meta.items() if is_portable(item)}
         return {"meta": meta, "state_dict": tensors}
     return {"model": tensors} if layout.library == "microsoft" else tensors
 

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from mmswin.checkpoint.detect import SwinWeights
+from mmswin.checkpoint.released import window_advice
 from mmswin.checkpoint.settings import infer_arguments, unknown_arguments
 from mmswin.checkpoint.unpickling import skipped_in
 from mmswin.checkpoint.wording import some
@@ -54,6 +55,8 @@ def backbone_config(weights: SwinWeights, prefix: str | None = None) -> str:
     as_classifier = [key for key in _CLASSIFIER_ARGUMENTS if key in arguments]
     advice = f"# To start a detector or segmentor from it, leave out {', '.join(as_classifier)}."
     heading = [advice] if as_classifier and not weights.is_pyramid else []
+    if "window_size" in unknown:
+        heading += [f"# {line}" for line in window_advice().splitlines()]
     return "\n".join([*heading, "backbone = dict(", *lines, ")"])
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from mmswin.checkpoint.detect import SwinWeights
 from mmswin.checkpoint.formats.table import Layout
+from mmswin.checkpoint.transformers_config import fixed_windows_notice
 
 _SMALL_MAPS = {
     "shift": "pads the map and still shifts",
@@ -43,7 +44,7 @@ def differences(weights: SwinWeights, arguments: Mapping[str, Any], target: Layo
     """A sentence for each way in which the target's features can differ from the source's."""
     source, version, name = weights.layout, weights.architecture.version, target.title
     is_pyramid = keeps_output_norms(weights, target)
-    if source.library == target.library == "transformers":
+    if source.library == target.library == "transformers" and weights.checkpoint.config:
         return []  # the config goes along
     sentences = []
     ours = arguments.get("small_map", "shift")
@@ -71,10 +72,7 @@ def differences(weights: SwinWeights, arguments: Mapping[str, Any], target: Layo
     if weights.is_pyramid and not is_pyramid:
         sentences.append(f"The source normalises each output; {name} can only normalise the last.")
     if version == 2 and target.library == "transformers":
-        sentences.append(
-            "Transformers fixes the windows and shifts from image_size in config.json, whatever "
-            "the input's size."
-        )
+        sentences.append(fixed_windows_notice(weights, arguments))
     if version == 2 and target.library == "microsoft" and is_pyramid:
         sentences.append("The authors' detector and segmentor have no Swin V2.")
     if isinstance(windows := arguments["window_size"], tuple) and target.library == "torchvision":

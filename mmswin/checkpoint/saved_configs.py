@@ -12,6 +12,8 @@ _ARITHMETIC = (
     *("window_size", "shift_size", "small_map", "pad_after_shift", "pretrained_window_sizes"),
     *("pretrain_img_size", "strides", "qk_scale", "act_cfg", "norm_cfg", "out_indices"),
 )
+MMPRETRAIN_SCOPES = ("mmpretrain", "mmcls")
+_MMPRETRAIN_ARGUMENTS = ("arch", "img_size", "pad_small_map", "stage_cfgs")  # not mmdet's
 _TRANSFORMERS_TYPES = ("swin", "swinv2", "donut-swin", "maskformer-swin")
 TRANSFORMERS_ACTIVATIONS: dict[str, dict[str, str]] = {
     "gelu": {"type": "GELU"},
@@ -91,19 +93,23 @@ def _from_mmengine(text: Any, prefix: str) -> dict[str, Any]:
         for target in statement.targets
         if isinstance(target, ast.Name)
     }
+    scope = node.get("default_scope")
     for part in ("model", *prefix.removeprefix("module.").split(".")[:-1]):
-        node = node.get(part) if isinstance(node, dict) else None
-    if not isinstance(node, dict):
-        return {}
+        node = node.get(part)
+        if not isinstance(node, dict):
+            return {}
+        scope = node.get("_scope_", scope)
+    kind = str(node.get("type"))
+    library = kind.partition(".")[0] if "." in kind else scope
     arguments = {key: node[key] for key in _ARITHMETIC if node.get(key) is not None}
-    if isinstance(node.get("arch"), dict) or "img_size" in node or "pad_small_map" in node:
-        # mmpretrain's spelling. Its default output is the last stage.
-        arguments["small_map"] = "shift" if node.get("pad_small_map") else "shrink"
+    if library == "mmswin":
+        arguments.setdefault("small_map", "shift")
+    elif library in MMPRETRAIN_SCOPES or not node.keys().isdisjoint(_MMPRETRAIN_ARGUMENTS):
+        # A setting in stage_cfgs, or in its block_cfgs, overrides the backbone's.
+        pads = [part["pad_small_map"] for part in _nested(node) if "pad_small_map" in part]
+        arguments.setdefault("small_map", "shift" if pads and pads[-1] else "shrink")
         if "img_size" in node:
             arguments["pretrain_img_size"] = node["img_size"]
-    kind = str(node.get("type"))
-    if kind.startswith("mmswin."):
-        arguments.setdefault("small_map", "shift")
     if kind.endswith("SwinTransformerV2"):
         arguments = {"window_size": 8, "pretrained_window_sizes": 0, **arguments}
     return arguments

@@ -9,6 +9,7 @@ from torch import nn
 from mmswin.checkpoint import buffers
 from mmswin.checkpoint.architecture import BIAS_TABLE, table_window
 from mmswin.checkpoint.detect import SwinWeights
+from mmswin.checkpoint.released import window_advice
 from mmswin.checkpoint.saved_configs import saved_arguments
 from mmswin.errors import ArgumentError, CheckpointError
 
@@ -29,12 +30,10 @@ _DEFAULTS = {
     "norm_cfg": {"type": "LN", "eps": 1e-5},
 }
 _UNKNOWABLE = {
-    "window_size": "Swin V2's weights fit any window. Released models have it in their names; one "
-    "named window12to16_192to256 needs window_size=(16, 16, 16, 8) and "
-    " pretrained_window_sizes=(12, 12, 12, 6)",
-    "pretrain_img_size": "its absolute positions are not for a square image",
-    "act_cfg": "its config names an activation that is not one of torch's",
-    "norm_cfg": "its config names a norm other than LayerNorm",
+    "window_size": f"Swin V2's weights fit any window. {window_advice()}",
+    "pretrain_img_size": "its absolute positions are not for a square image.",
+    "act_cfg": "its config names an activation that is not one of torch's.",
+    "norm_cfg": "its config names a norm other than LayerNorm.",
 }
 
 
@@ -43,9 +42,10 @@ def backbone_arguments(weights: SwinWeights, overrides: Mapping[str, Any]) -> di
     arguments = infer_arguments(weights, overrides)
     for name in unknown_arguments(arguments):
         raise CheckpointError(
-            f"{weights.checkpoint.name} does not show its {name}, so pass it: {_UNKNOWABLE[name]}."
+            f"{weights.checkpoint.name} does not show its {name}, so pass it: {_UNKNOWABLE[name]}"
         )
-    return arguments
+    # Stated, since a backbone under mmpretrain's scope warns about an unset one.
+    return {"out_indices": tuple(range(len(weights.architecture.depths))), **arguments}
 
 
 def unknown_arguments(arguments: Mapping[str, Any]) -> list[str]:

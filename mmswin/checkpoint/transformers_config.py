@@ -5,7 +5,7 @@ from typing import Any
 
 from mmswin.checkpoint.detect import SwinWeights
 from mmswin.checkpoint.saved_configs import TRANSFORMERS_ACTIVATIONS, saved_arguments
-from mmswin.checkpoint.settings import per_stage
+from mmswin.checkpoint.settings import PerStage, per_stage
 
 
 def transformers_config(
@@ -20,7 +20,7 @@ def transformers_config(
     config = {
         "model_type": family.lower(),
         "architectures": [family + kind],
-        "image_size": _image_size(weights, arguments, windows[-1]),
+        "image_size": _image_size(weights, arguments, windows),
         "patch_size": arguments.get("patch_size", 4),
         "num_channels": architecture.in_channels,
         "embed_dim": architecture.embed_dims,
@@ -43,14 +43,36 @@ def transformers_config(
     return config
 
 
-def _image_size(weights: SwinWeights, arguments: Mapping[str, Any], last_window: int) -> Any:
-    """The stated size; failing that, the smallest at which the last stage shifts as it did."""
+def fixed_windows_notice(weights: SwinWeights, arguments: Mapping[str, Any]) -> str:
+    """What follows from the ``image_size`` of a V2, which Transformers applies to every input."""
+    architecture = weights.architecture
+    windows = per_stage("window_size", arguments["window_size"], len(architecture.depths))
+    size = _image_size(weights, arguments, windows)
+    side = per_stage("image_size", size, 2)[0] // architecture.patch_size[0]
+    fixed = tuple(min(max(windows), side >> stage) for stage in range(len(windows)))
+    notice = (
+        f"With image_size={size} in config.json, Transformers fixes the windows at {fixed} and "
+        "the shifts as for that size, whatever the input's size."
+    )
+    if fixed != windows:
+        return f"{notice} The source has windows of {windows}, so every input differs."
+    notice += " Inputs of another size can differ."
+    if len(windows) > 1 and windows[-1] == max(windows) > 8:
+        halved = ",".join(map(str, (*windows[:-1], windows[-1] // 2)))
+        notice += f" A released model with this window needs --window-size {halved}."
+    return notice
+
+
+def _image_size(weights: SwinWeights, arguments: Mapping[str, Any], windows: PerStage) -> Any:
+    """The stated size; failing that, the smallest at which the last stage acts as it did."""
     known = {**saved_arguments(weights), **arguments}
     matters = weights.architecture.use_abs_pos_embed or weights.layout.library == "transformers"
     if matters and "pretrain_img_size" in known:
         return known["pretrain_img_size"]
     stride = weights.architecture.patch_size[0] << (len(weights.architecture.depths) - 1)
-    return stride * last_window * (1 if "small_map" in arguments else 2)
+    # The config has one window. Only a map of that size gives the last stage a smaller one.
+    is_one_window = "small_map" in arguments or windows[-1] < max(windows)
+    return stride * windows[-1] * (1 if is_one_window else 2)
 
 
 def _labels(weights: SwinWeights) -> dict[str, str]:

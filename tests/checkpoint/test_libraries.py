@@ -1,6 +1,8 @@
 """The same outputs as each real library, from its files and for them."""
 
+import ast
 import json
+import re
 
 import pytest
 import torch
@@ -11,10 +13,14 @@ from mmswin.checkpoint.convert import convert
 from mmswin.errors import CheckpointError
 from tests.checkpoint.libraries import (
     CLASSIFIERS,
+    DEPTHS,
+    HEADS,
     SIZE,
+    WIDTH,
     WINDOW,
     image,
     ours,
+    prefixed,
     save,
     timm_swin,
     toolbox_swin,
@@ -212,3 +218,79 @@ def test_v2_keeps_its_offsets_in_a_larger_window(tmp_path):
     twin = timm_swin(2, img_size=256, window_size=8, pretrained_window_sizes=(WINDOW,) * 4)
     twin.model.load_state_dict(torch.load(tmp_path / "b.pth"))
     assert_reproduces(path, twin, image(256), window_size=8)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "tiny_window8_256",
+        "tiny_window16_256",
+        "base_window12_192",
+        "base_window12to16_192to256",
+        "base_window12to24_192to384",
+    ],
+)
+def test_the_advice_for_a_released_v2_reproduces_it(tmp_path, cli, name):
+    sizes = {"embed_dim": WIDTH, "depths": DEPTHS, "num_heads": HEADS}
+    model = randomise(pytest.importorskip("timm").create_model(f"swinv2_{name}", **sizes)).eval()
+    path, x = save(model.state_dict(), tmp_path / "a.pth"), image(size := int(name[-3:]))
+
+    def advice(text):
+        return re.search(f"{name.partition('_')[2]}: (.*)", text)[1]
+
+    with pytest.raises(CheckpointError) as refusal:
+        load_backbone(path)
+    assert advice(cli("inspect", path)) == advice(str(refusal.value))
+    call = ast.parse(f"f({advice(str(refusal.value))})", mode="eval").body
+    overrides = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+    expected = model.forward_features(x).permute(0, 3, 1, 2)
+    assert_all_close(load_backbone(path, **overrides)(x)[-1:], [expected])
+
+    command = ("convert", path, tmp_path / "b", "--to", "transformers")
+    output = cli(*command, *advice(cli(*command, fails=True)).split())
+    assert f"image_size={size} " in output
+    assert "needs --window-size" not in output
+    copy = pytest.importorskip("transformers").Swinv2ForImageClassification
+    assert_all_close([copy.from_pretrained(tmp_path / "b").eval()(x).logits], [model(x)])
+
+
+@pytest.mark.parametrize(
+    ("windows", "size", "notice"),
+    [
+        (16, 1024, "needs --window-size 16,16,16,8"),
+        ((16, 16, 16, 8), 256, "windows at (16, 16, 16, 8)"),
+        ((4, 8, 8, 8), 512, "windows of (4, 8, 8, 8), so every input differs"),
+    ],
+)
+def test_what_follows_from_the_image_size_is_said(tmp_path, windows, size, notice):
+    path = save(ours(2).state_dict(), tmp_path / "a.pth")
+    done = convert(path, tmp_path / "b", "transformers", window_size=windows)
+    assert json.loads((tmp_path / "b/config.json").read_text())["image_size"] == size
+    assert any(f"image_size={size} " in line and notice in line for line in done.differences)
+
+
+@pytest.mark.parametrize(
+    ("scope", "saved", "pads"),
+    [
+        ("mmdet", {"type": "mmpretrain.SwinTransformer"}, False),
+        ("mmdet", {"type": "mmcls.SwinTransformer", "arch": "tiny"}, False),
+        ("mmdet", {"type": "SwinTransformer", "_scope_": "mmpretrain"}, False),
+        ("mmdet", {"type": "SwinTransformer", "arch": "tiny"}, False),
+        ("mmpretrain", {"type": "SwinTransformer"}, False),
+        ("mmdet", {"type": "mmpretrain.SwinTransformer", "pad_small_map": True}, True),
+        ("mmdet", {"arch": "tiny", "stage_cfgs": {"block_cfgs": {"pad_small_map": True}}}, True),
+        ("mmpretrain", {"type": "mmswin.SwinTransformer", "arch": "tiny"}, True),
+        ("mmdet", {"type": "SwinTransformer"}, True),
+    ],
+)
+def test_a_saved_config_tells_mmpretrains_backbone_in_a_detector(tmp_path, scope, saved, pads):
+    source = pytest.importorskip("mmpretrain.models").SwinTransformer(
+        arch={"embed_dims": WIDTH, "depths": DEPTHS, "num_heads": HEADS},
+        window_size=WINDOW,
+        out_indices=(0, 1, 2, 3),
+        pad_small_map=pads,
+    )
+    randomise(source).eval()
+    meta = {"cfg": f"default_scope = {scope!r}\nmodel = dict(backbone={saved})"}
+    content = {"meta": meta, "state_dict": prefixed("backbone.", source.state_dict())}
+    assert_all_close(load_backbone(save(content, tmp_path / "a.pth"))(image()), source(image()))

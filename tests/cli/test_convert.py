@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 
 import pytest
@@ -64,6 +65,37 @@ def test_never_over_a_source_folder(convert):
     assert os.stat("new/folder/model.safetensors").st_mode == os.stat("a.pth").st_mode
     output = convert("new/folder new/folder --to transformers --force", fails=True)
     assert "is the source itself" in output
+
+
+@pytest.mark.parametrize("force", ["", "--force"])
+@pytest.mark.parametrize(
+    ("weights", "line"),
+    [
+        ("pytorch_model.bin", "src src"),
+        ("pytorch_model.bin", "src/pytorch_model.bin src"),
+        ("pytorch_model.bin", "src src/model.safetensors"),  # which would be read in its place
+        ("shard.bin", "src/pytorch_model.bin.index.json src"),
+    ],
+)
+def test_never_over_a_part_of_the_source(convert, tmp_path, weights, line, force):
+    (folder := tmp_path / "src").mkdir()
+    save(ours().state_dict(), folder / weights)
+    (folder / "config.json").write_text('{"drop_path_rate": 0.3}')
+    if weights == "shard.bin":
+        index = json.dumps({"weight_map": {"all": weights}})
+        (folder / "pytorch_model.bin.index.json").write_text(index)
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    output = convert(f"{line} --to transformers {force}", fails=True)
+    assert "is the source itself, or a part of it" in output
+    assert "--force" not in output
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+def test_meta_that_torchs_safe_reader_refuses_is_left_out(convert, tmp_path):
+    meta = {"classes": ["cat"], "folders": [tmp_path]}
+    save({"meta": meta, "state_dict": ours().state_dict()}, "a.pth")
+    convert("a.pth b.pth --to openmmlab")
+    assert torch.load("b.pth", weights_only=True)["meta"] == {"classes": ["cat"]}
 
 
 def test_another_file_is_replaced_only_by_force(convert, tmp_path):
