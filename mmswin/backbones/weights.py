@@ -68,18 +68,30 @@ class CheckedLoading(BaseModule):
             raise NoSwinError(f"{error} The backbone is a {target.architecture}.") from None
 
     def _load_weights(self, weights: SwinWeights, **changes: Any) -> None:
-        self.load_state_dict(self._fit(weights, is_part=False, **changes))
+        self.load_state_dict(self.state_dict() | self._fit(weights, is_part=False, **changes))
 
     def _fit(self, weights: SwinWeights, *, is_part: bool, **changes: Any) -> dict[str, Tensor]:
-        """Our state dict from ``weights``. ``is_part`` tells that a whole model is being loaded."""
+        """The values that ``weights`` has for us. ``is_part``: a whole model is being loaded."""
         target = self._load_target()._replace(**changes)
         fitted, summary = fit(weights, target)
         # A finished model is seldom meant to be resized, unlike a starting point.
         level = logging.WARNING if is_part and summary.resized else logging.INFO
         print_log(str(summary), logger="current", level=level)
         _warn(summary.warning)
-        # Likewise, what a whole model's checkpoint lacks should count among its missing keys.
-        return fitted if is_part else {**target.state, **fitted}
+        return fitted
+
+    def _adapt(
+        self, checkpoint: Checkpoint, given: Mapping[str, Any], *, is_part: bool
+    ) -> dict[str, Any]:
+        """What torch is to load in place of ``given``, and to judge its keys by."""
+        weights = self._find_swin(checkpoint)
+        if weights.parameters.keys() <= given.keys() and not weights.final_norm:
+            # Our own layout, so a key too many or too few is torch's to report.
+            strays = {key: given[key] for key in given if key not in weights.parameters}
+            return strays | self._fit(replace(weights, others={}), is_part=is_part)
+        fitted = self._fit(weights, is_part=is_part)
+        # What a whole model's checkpoint lacks counts among its missing keys, in any layout.
+        return fitted if is_part else self.state_dict() | fitted
 
     def _translate(
         self, state_dict: dict[str, Any], prefix: str, origin: Checkpoint, strangers: Sequence[str]
@@ -106,7 +118,7 @@ class CheckedLoading(BaseModule):
                 "model.backbone.init_cfg."
             )
         else:
-            given = self._fit(self._find_swin(checkpoint), is_part=bool(prefix))
+            given = self._adapt(checkpoint, given, is_part=bool(prefix))
         for key in content:
             del state_dict[key]
         state_dict.update({prefix + key: value for key, value in given.items()})
@@ -146,11 +158,13 @@ class CheckedLoading(BaseModule):
 def _split_init_cfg(init_cfg: Any) -> tuple[Mapping[str, Any] | None, list[dict[str, Any]]]:
     """The entry that names a checkpoint, if any, and the others."""
     entries = list(init_cfg) if isinstance(init_cfg, list | tuple) else [init_cfg] * bool(init_cfg)
-    if not all(isinstance(entry, Mapping) and "type" in entry for entry in entries):
+    if not all(isinstance(e, Mapping) and ("type" in e or "checkpoint" in e) for e in entries):
         raise ArgumentError(
             "init_cfg must be like dict(type='Pretrained', checkpoint=...), or a list of such "
             f"dicts; got {init_cfg!r}."
         )
+    # --cfg-options model.backbone.init_cfg.checkpoint=FILE gives no type, and mmdet needs none.
+    entries = [{"type": "Pretrained", **entry} for entry in entries]
     pretrained = [entry for entry in entries if entry["type"] in ("Pretrained", PretrainedInit)]
     if len(pretrained) > 1:
         raise ArgumentError(f"init_cfg names {len(pretrained)} checkpoints. Keep one.")

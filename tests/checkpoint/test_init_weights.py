@@ -81,6 +81,10 @@ def test_each_library(tmp_path, log, library, version):
         lambda path: {"pretrained": path},
         lambda path: {"init_cfg": ConfigDict(type="Pretrained", checkpoint=str(path))},
         lambda path: {"init_cfg": [{"type": "Pretrained", "checkpoint": path}]},
+        lambda path: {"init_cfg": ConfigDict(checkpoint=str(path))},
+        lambda path: {
+            "init_cfg": [{"checkpoint": path}, {"type": "Constant", "layer": "Linear", "val": 0}]
+        },
         lambda path: {"pretrained": str(path), "convert_weights": True},
     ],
 )
@@ -162,7 +166,7 @@ def test_a_subclass_keeps_its_own_parameters(tmp_path, log, state):
     [
         ({"type": "Pretrained"}, ArgumentError, "path, URL or Hub id; got None"),
         ({"type": "Pretrained", "chekpoint": "a"}, UnknownArgumentError, "mean 'checkpoint'"),
-        ({"checkpoint": "a.pth"}, ArgumentError, "type='Pretrained'"),
+        ({"prefix": "backbone."}, ArgumentError, "type='Pretrained'"),
         ([{"type": "Pretrained", "checkpoint": "a"}] * 2, ArgumentError, "2 checkpoints"),
         ({"type": "Pretrained", "checkpoint": "gone.pth"}, FileNotFoundError, "init_cfg=None"),
     ],
@@ -220,3 +224,25 @@ def test_load_backbone_gives_the_outputs_of_a_saved_config(tmp_path, outputs):
     state = prefixed("backbone.", source.state_dict()) | {"neck.weight": torch.ones(1)}
     backbone = load_backbone(save({"meta": {"cfg": text}, "state_dict": state}, tmp_path / "a.pth"))
     assert_all_close(backbone(image(40)), source(image(40)), tolerance=0)
+
+
+@pytest.mark.parametrize("prefix", ["", "backbone."])
+@pytest.mark.parametrize("window", [4, 6])
+def test_our_own_layout_reports_missing_and_unexpected_keys(state, prefix, window):
+    backbone = ours(seed=9, window_size=window)
+    model = torch.nn.ModuleDict({"backbone": backbone}) if prefix else backbone
+    lacking, strays = ["norm1.weight", "norm1.bias"], {"junk": torch.ones(1), "epoch": 3}
+    fewer = {key: state[key] for key in state if key not in lacking}
+    for given, missing, unexpected in [(fewer, lacking, []), (state | strays, [], strays)]:
+        report = model.load_state_dict(prefixed(prefix, given), strict=False)
+        assert report.missing_keys == [prefix + key for key in missing]
+        assert report.unexpected_keys == [prefix + key for key in unexpected]
+        with pytest.raises(RuntimeError, match="Missing key" if missing else "Unexpected key"):
+            model.load_state_dict(prefixed(prefix, given))
+    assert torch.equal(backbone.norm1.bias, state["norm1.bias"])
+
+
+def test_other_layouts_and_drops_on_purpose_load_strictly(state):
+    assert ours().load_state_dict(authors_layout(state, classifier=True)) == ([], [])
+    with_buffers = toolbox_swin().model.state_dict()
+    assert ours(out_indices=(1, 2)).load_state_dict(with_buffers) == ([], [])
