@@ -1,9 +1,15 @@
 """Checking a backbone's arguments and bringing each into one form."""
 
+import logging
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+from mmengine.logging import print_log
+from mmengine.registry import DefaultScope
+
+from mmswin.checkpoint.saved_configs import MMPRETRAIN_SCOPES
 from mmswin.errors import ArgumentError, UnknownArgumentError, did_you_mean, require_choice
 
 
@@ -35,6 +41,9 @@ _RESNET_ARGUMENTS = {
     *("groups", "norm_eval", "num_stages", "stage_with_dcn", "stem_channels", "style"),
 }
 _DELETE_HINT = "add _delete_=True to the backbone's dict, so that the base config's is dropped"
+_CLASSIFIER_HINT = (
+    "To compute what mmpretrain's Swin does by default, set small_map='shrink', out_indices=(3,)."
+)
 
 
 def reject_unknown(owner: str, unknown: Collection[str], known: Iterable[str]) -> None:
@@ -52,7 +61,27 @@ def reject_unknown(owner: str, unknown: Collection[str], known: Iterable[str]) -
         sentences.append(f" A ResNet takes {', '.join(map(repr, leftovers))}: {_DELETE_HINT}.")
     if "depth" in unknown:
         sentences.append(" A Swin's depth is set by 'arch' or 'depths'.")
+    if "img_size" in unknown or "pad_small_map" in unknown:
+        sentences.append(f" {_CLASSIFIER_HINT} Its pad_small_map=True is small_map='shift'.")
     raise UnknownArgumentError("".join(sentences))
+
+
+def check_defaults_suit_scope(out_indices: Any, small_map: str) -> None:
+    """Warn if a detector's defaults are about to stand in for a classifier's."""
+    scope = DefaultScope.get_current_instance()
+    is_classifying = scope is not None and scope.scope_name in MMPRETRAIN_SCOPES
+    if is_classifying and out_indices is None and small_map == "shift":
+        _warn_once_of_defaults()
+
+
+@cache
+def _warn_once_of_defaults() -> None:
+    print_log(
+        "mmswin's Swin has a detector's defaults: it returns every stage, and shifts on a map no "
+        f"larger than the window. {_CLASSIFIER_HINT} Setting out_indices silences this.",
+        logger="current",
+        level=logging.WARNING,
+    )
 
 
 def integer(name: str, value: Any, minimum: int = 1) -> int:

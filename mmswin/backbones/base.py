@@ -78,6 +78,7 @@ class SwinBackbone(CheckedLoading):
         super().__init__(init_cfg=_merge_pretrained(init_cfg, pretrained))
         require_choice("attn_backend", attn_backend, BACKEND_CHOICES)
         require_choice("small_map", small_map, SMALL_MAP_RULES)
+        arguments.check_defaults_suit_scope(out_indices, small_map)
 
         self.embed_dims, self.depths, self.num_heads = arguments.sizes(
             arch, embed_dims, depths, num_heads

@@ -1,19 +1,29 @@
 """A backbone inside a model: load_from, resuming, a model's init_cfg, and the two repairs."""
 
+from argparse import Namespace
+from collections import deque
+from datetime import datetime, timedelta, timezone
+from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
+
 import pytest
 import torch
 from mmengine.model import BaseModel
+from mmengine.registry import DefaultScope
 from mmengine.runner import CheckpointLoader, Runner, load_checkpoint
 from mmengine.runner import checkpoint as mmengine_checkpoint
 from safetensors.torch import save_file
 
+from mmswin import load_backbone
+from mmswin.backbones import arguments
 from mmswin.compat.repairs import checkpoint_formats
-from mmswin.errors import CheckpointError
+from mmswin.errors import CheckpointError, UnknownArgumentError
 from tests.checkpoint.layouts import authors_layout
 from tests.checkpoint.libraries import (
     assert_same_state,
     image,
     mmpretrain_classifier,
+    mmpretrain_swin,
     ours,
     prefixed,
     save,
@@ -186,3 +196,50 @@ def test_the_reader_gives_way_to_the_users_choice(monkeypatch):
         assert not checkpoint_formats.REPAIR.is_needed()
     stock[""] = lambda name, map_location: {}
     assert not checkpoint_formats.REPAIR.is_needed()
+
+
+def test_plain_data_is_read_as_it_was_saved(tmp_path, log):
+    meta = {
+        "config": "a = 1",
+        "paths": [Path("/data/coco"), PureWindowsPath("C:/data")],
+        "args": Namespace(rate=0.1, model=SimpleNamespace(depth=50)),
+        "recent": deque([1, 2], maxlen=5),
+        "epochs": range(1, 12),
+        "saved": datetime(2024, 5, 6, tzinfo=timezone(timedelta(hours=2))),
+    }
+    content = {"state_dict": {}, "meta": meta}
+    assert CheckpointLoader.load_checkpoint(save(content, tmp_path / "a.pth")) == content
+    assert log.warnings == []
+
+    meta["args"].hook = deque([MakesFolder(tmp_path / "ran")])
+    CheckpointLoader.load_checkpoint(save(content, tmp_path / "a.pth"))
+    assert "mkdir" in log.warnings[0]
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_hinted_arguments_reproduce_mmpretrains_classifier(tmp_path, version):
+    with pytest.raises(UnknownArgumentError, match=r"small_map='shrink', out_indices=\(3,\)"):
+        ours(version, img_size=128)
+    source = mmpretrain_swin(version).model
+    backbone = {"type": "mmswin.SwinTransformer" + "V2" * (version == 2), **SMALL, "window_size": 4}
+    backbone |= {"small_map": "shrink", "out_indices": (3,)}
+    model = mmpretrain_classifier(pytest.importorskip("mmpretrain.models"), backbone).eval()
+    load_checkpoint(model, save(source.state_dict(), tmp_path / "a.pth"), strict=True)
+    for x in (image(), image(160, 200)):
+        assert_all_close([*model.backbone(x), model(x)], [*source.backbone(x), source(x)])
+
+
+def test_a_detectors_defaults_under_mmpretrain_are_warned_about_once(tmp_path, log):
+    arguments._warn_once_of_defaults.cache_clear()
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        path = save(ours().state_dict(), tmp_path / "a.pth")
+    with DefaultScope.overwrite_default_scope("mmpretrain"):
+        ours(out_indices=(0, 1, 2, 3))
+        ours(small_map="shrink")
+        load_backbone(path)
+        assert log.warnings == []
+        ours()
+        ours(2)
+    (warning,) = log.warnings
+    assert "small_map='shrink', out_indices=(3,)" in warning
