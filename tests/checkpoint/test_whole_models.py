@@ -231,6 +231,7 @@ def test_the_hinted_arguments_reproduce_mmpretrains_classifier(tmp_path, version
 
 
 def test_a_detectors_defaults_under_mmpretrain_are_warned_about_once(tmp_path, log):
+    pytest.importorskip("mmpretrain")
     arguments._warn_once_of_defaults.cache_clear()
     with DefaultScope.overwrite_default_scope("mmdet"):
         path = save(ours().state_dict(), tmp_path / "a.pth")
