@@ -39,6 +39,8 @@ def measure(name: str, job: Job) -> Sample:
     saved = memory.SavedTensors(model) if job.workload.training else None
     if saved is None:
         infer()
+        if name == "onnxruntime":  # it plans its memory in one call, and allocates it in the next
+            infer()
     else:
         train(saved)
     seconds = time_calls(infer if saved is None else train, job, job.plan.min_seconds)
