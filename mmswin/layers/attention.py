@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from mmswin.layers.fusion import (
     apply_linear,
     can_fuse,
+    has_own_forward,
     is_idle_dropout,
     is_standard,
     is_standard_norm,
@@ -56,9 +57,9 @@ class _WindowAttentionBase(nn.Module):
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         """The queries, keys and values of ``x``, and those of a padded (zero) token."""
-        if type(self.qkv) is nn.Linear:
+        if type(self.qkv) is nn.Linear and not has_own_forward(self.qkv):
             return apply_linear(self.qkv, x, self.windowing.backend), self.qkv.bias
-        # A replaced projection (an adapter, a quantised layer) may keep its bias anywhere.
+        # An adapter, a quantised layer or a hook need not map a zero token to the bias.
         padded = self.qkv(x.new_zeros(1, 1, 1, self.embed_dims)).flatten()
         return self.qkv(x), padded
 

@@ -13,6 +13,7 @@ from mmswin.layers.fusion import (
     is_idle_dropout,
     is_standard,
     is_standard_norm,
+    with_fixed_choices,
 )
 from mmswin.ops import native
 
@@ -108,7 +109,7 @@ class _Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.with_cp and torch.is_grad_enabled():
             # The re-entrant kind skips a block whose input is frozen, and breaks DDP.
-            return checkpoint(self._branches, x, use_reentrant=False)
+            return checkpoint(with_fixed_choices(self._branches), x, use_reentrant=False)
         return self._branches(x)
 
     def _branches(self, x: Tensor) -> Tensor:
@@ -125,7 +126,7 @@ class _Block(nn.Module):
             return None, 1.0
         keep = 1 - self.drop_path_rate
         # Drawn in float32, since half precision would bias the rate.
-        kept = torch.rand(x.shape[0], device=x.device) >= self.drop_path_rate
+        kept = torch.rand(x.shape[0], dtype=torch.float32, device=x.device) >= self.drop_path_rate
         return kept.to(x.dtype), 1 / keep if keep else 0.0
 
     def _add(self, x: Tensor, branch: Tensor) -> Tensor:

@@ -4,6 +4,8 @@ A native operator reads a module's parameters and never calls it. So it stands i
 exact class that it knows, with no hook, on float32 CPU tensors. Anything else is called as usual.
 """
 
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TypeGuard, TypeVar
 
 import torch
@@ -11,10 +13,12 @@ from torch import Tensor, nn
 from torch.nn.modules import module as torch_module
 
 from mmswin.ops import native
-from mmswin.ops.tracing import may_be_exporting
+from mmswin.ops.tracing import is_tracing, may_be_exporting
 
 Kind = TypeVar("Kind", bound=nn.Module)
+_Answers = dict[tuple[Callable[[nn.Module], bool], nn.Module], bool]
 
+_fixed_answers: ContextVar[_Answers | None] = ContextVar("fixed_answers", default=None)
 _NATIVE_BACKENDS = ("auto", "cpu")
 _AUTOCAST_TAKES_DEVICE = hasattr(torch, "get_autocast_dtype")  # since torch 2.4
 
@@ -34,16 +38,52 @@ def is_standard(module: object, kind: type[Kind]) -> TypeGuard[Kind]:
     """Whether calling ``module`` would run ``kind.forward`` and nothing else."""
     if may_be_exporting():  # nothing is fused then, and older torch cannot record these questions
         return False
-    return type(module) is kind and not (
-        module._forward_hooks
-        or module._forward_pre_hooks
+    return type(module) is kind and _ask(_is_unobserved, module)
+
+
+def has_own_forward(module: nn.Module) -> bool:
+    """Whether a hook or a wrapper may make this one module return something else than its class."""
+    return not may_be_exporting() and _ask(_is_altered, module)
+
+
+def with_fixed_choices(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """``function``, fusing at every call what it fused at the first.
+
+    A recomputation must save the same tensors, even if a hook has come or gone meanwhile.
+    """
+    if is_tracing():
+        return function
+    answers: _Answers = {}
+
+    def run(x: Tensor) -> Tensor:
+        token = _fixed_answers.set(answers)
+        try:
+            return function(x)
+        finally:
+            _fixed_answers.reset(token)
+
+    return run
+
+
+def _ask(question: Callable[[nn.Module], bool], module: nn.Module) -> bool:
+    answers = None if is_tracing() else _fixed_answers.get()
+    answer = question(module)
+    return answer if answers is None else answers.setdefault((question, module), answer)
+
+
+def _is_altered(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks) or "forward" in module.__dict__
+
+
+def _is_unobserved(module: nn.Module) -> bool:
+    return not (
+        _is_altered(module)
         or module._backward_hooks
         or module._backward_pre_hooks
         or torch_module._global_forward_hooks
         or torch_module._global_forward_pre_hooks
         or torch_module._global_backward_hooks
         or torch_module._global_backward_pre_hooks
-        or "forward" in module.__dict__
     )
 
 

@@ -53,8 +53,17 @@ def cached_constant(build: Callable[..., Result]) -> Callable[..., Result]:
 
     @functools.wraps(build)
     def lookup(like: Tensor, *key: Hashable) -> Result:
-        if is_tracing() or type(like) not in (Tensor, torch.nn.Parameter):
-            return build(like.device, *key)
-        return cached(like.device, *key)
+        return (cached if _may_share(like) else build)(like.device, *key)
 
     return lookup
+
+
+def _may_share(like: Tensor) -> bool:
+    return not (
+        is_tracing()
+        or type(like) not in (Tensor, torch.nn.Parameter)
+        # A mode such as FakeTensorMode would leave its own kind of tensor in the cache.
+        or torch._C._len_torch_dispatch_stack()
+        # A CUDA graph would go on reading a tensor that the cache has since dropped.
+        or (like.is_cuda and torch.cuda.is_current_stream_capturing())
+    )

@@ -193,6 +193,26 @@ def test_a_small_input_changes_nothing_for_later_ones(small_map):
     assert_all_close(model(image), before, 0)
 
 
+def test_a_run_on_fake_tensors_leaves_none_behind():
+    from torch._subclasses import FakeTensorMode
+
+    model, image = small(window_size=13, attn_backend="sdpa"), torch.randn(1, 3, 32, 32)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        model(torch.empty(1, 3, 32, 32))
+    assert all(type(output) is torch.Tensor for output in model(image))
+
+
+def test_mmengine_counts_the_flops_of_the_built_in_swins_attention():
+    from mmdet.models.backbones import SwinTransformer as Builtin
+    from mmengine.analysis import FlopAnalyzer
+
+    counts = [
+        FlopAnalyzer(cls(**TWO_STAGES, out_indices=(0, 1)), torch.zeros(1, 3, 56, 56)).total()
+        for cls in (SwinTransformer, Builtin)
+    ]
+    assert counts[0] == counts[1]
+
+
 @both_versions
 @pytest.mark.skipif(torch.__version__ < (2, 5), reason="needs a current torch.compile")
 def test_compile_has_no_graph_break(cls):

@@ -138,7 +138,8 @@ def test_a_hook_on_any_submodule_sees_what_it_would_without_the_kernels(version,
         if name.startswith("stages.1") or "cpb_mlp" in name or isinstance(module, nn.ModuleList):
             continue
         seen = seen_by_hook(ours, name)
-        assert len(seen) == 1, name
+        # A forward hook may change what qkv gives, so it is also shown the padding's zero token.
+        assert len(seen) == 1 + (name.endswith("qkv") and "forward" in kind), name
         assert_all_close(seen, seen_by_hook(standard, name))
 
 
@@ -151,6 +152,30 @@ def test_global_hooks_see_every_submodule_once(kind):
         step(model)
     expected = [module for module in model.modules() if not isinstance(module, nn.ModuleList)]
     assert sorted(map(id, seen)) == sorted(map(id, expected))
+
+
+@pytest.mark.parametrize("backend", ["auto", "sdpa"])
+def test_a_hook_that_changes_qkv_reaches_padded_tokens_as_in_mmdet(backend):
+    from mmdet.models.backbones import SwinTransformer as Builtin
+
+    ours, theirs = build(backend=backend), Builtin(**TINY, out_indices=(0, 1))
+    theirs.load_state_dict(ours.state_dict(), strict=False)
+    for model in (ours, theirs):
+        model.eval()
+        model.get_submodule(f"{BLOCK}.attn.w_msa.qkv").register_forward_hook(lambda *io: io[2] / 2)
+    assert_all_close(ours(IMAGE), theirs(IMAGE))
+
+
+@each_version
+@pytest.mark.parametrize("name", ["norm1", "attn.w_msa.qkv", "ffn.layers.1"])
+def test_with_cp_survives_a_hook_that_is_gone_before_backward(version, name):
+    def gradients(with_cp):
+        model = build(version, with_cp=with_cp, drop_path_rate=0.0)
+        with model.get_submodule(f"{BLOCK}.{name}").register_forward_hook(lambda *_: None):
+            outputs = model(IMAGE)
+        return torch.autograd.grad(sum(out.sin().mean() for out in outputs), [*model.parameters()])
+
+    assert_all_close(gradients(True), gradients(False))
 
 
 class LowRank(nn.Linear):

@@ -10,6 +10,7 @@ from torch import Tensor
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import SHIFT_MASK, window_bias
 from mmswin.ops.precision import at_least_float32, autocast_off
+from mmswin.ops.tracing import is_tracing
 
 
 def refusal(call: AttentionCall) -> str | None:
@@ -20,9 +21,11 @@ def run(call: AttentionCall) -> Tensor:
     qkv, geometry, device = call.qkv, call.geometry, call.qkv.device
     rows, columns = geometry.axes(qkv.shape[1], qkv.shape[2])
 
-    # The slots of each [window, token]. One spare window, of padding alone, keeps the count above
-    # 1: torch.export would otherwise refuse the inputs that fit in a single window.
-    window = torch.arange(rows.windows * columns.windows + 1, device=device)[:, None]
+    # A spare window, of padding alone, keeps a symbolic count above 1: torch.export would otherwise
+    # refuse the inputs that fit in a single window.
+    spare = 1 if is_tracing() and not torch.jit.is_tracing() else 0
+    # The slots of each [window, token].
+    window = torch.arange(rows.windows * columns.windows + spare, device=device)[:, None]
     token = torch.arange(rows.window * columns.window, device=device)
     slot_row = window // columns.windows * rows.window + token // columns.window
     slot_column = window % columns.windows * columns.window + token % columns.window
