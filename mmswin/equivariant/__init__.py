@@ -1,0 +1,1 @@
+"""Transformers that are exactly equivariant to rotations and flips."""
