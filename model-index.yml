@@ -69,3 +69,21 @@ Models:
   - Name: upernet_x101-32x4d_160k_ade20k-512x512
     In Collection: mmswin
     Config: configs/upernet/upernet_x101-32x4d_160k_ade20k-512x512.py
+  - Name: vit-c1_patternnet-256x256
+    In Collection: mmswin
+    Config: configs/equivariant_vit/vit-c1_patternnet-256x256.py
+  - Name: vit-c4_patternnet-256x256
+    In Collection: mmswin
+    Config: configs/equivariant_vit/vit-c4_patternnet-256x256.py
+  - Name: vit-c6_patternnet-256x256
+    In Collection: mmswin
+    Config: configs/equivariant_vit/vit-c6_patternnet-256x256.py
+  - Name: vit-d1_patternnet-256x256
+    In Collection: mmswin
+    Config: configs/equivariant_vit/vit-d1_patternnet-256x256.py
+  - Name: vit-d4_patternnet-256x256
+    In Collection: mmswin
+    Config: configs/equivariant_vit/vit-d4_patternnet-256x256.py
+  - Name: vit-d6_patternnet-256x256
+    In Collection: mmswin
+    Config: configs/equivariant_vit/vit-d6_patternnet-256x256.py

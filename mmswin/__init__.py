@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from mmswin.backbones import SwinTransformer as SwinTransformer
     from mmswin.backbones import SwinTransformerV2 as SwinTransformerV2
     from mmswin.backbones import load_backbone as load_backbone
+    from mmswin.equivariant.vit import EquivariantViT as EquivariantViT
     from mmswin.ops import WindowGeometry as WindowGeometry
     from mmswin.ops import window_attention as window_attention
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "EquivariantViT": "mmswin.equivariant.vit",
     "SwinTransformer": "mmswin.backbones",
     "SwinTransformerV2": "mmswin.backbones",
     "WindowGeometry": "mmswin.ops",

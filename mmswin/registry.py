@@ -4,7 +4,14 @@ mmengine imports this module by itself when it meets ``type='mmswin.X'``, so con
 ``custom_imports``. It then imports every location, so none of them may need a toolbox.
 """
 
+from mmengine.registry import DATASETS as ROOT_DATASETS
 from mmengine.registry import MODELS as ROOT_MODELS
 from mmengine.registry import Registry
 
-MODELS = Registry("model", parent=ROOT_MODELS, scope="mmswin", locations=["mmswin.backbones"])
+MODELS = Registry(
+    "model",
+    parent=ROOT_MODELS,
+    scope="mmswin",
+    locations=["mmswin.backbones", "mmswin.equivariant.vit"],
+)
+DATASETS = Registry("dataset", parent=ROOT_DATASETS, scope="mmswin", locations=["mmswin.cls"])

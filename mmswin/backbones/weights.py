@@ -37,7 +37,7 @@ class CheckedLoading(BaseModule):
 
         Weights that have been loaded are never replaced by random ones.
         """
-        pretrained, others = _split_init_cfg(self.init_cfg)
+        pretrained, others = split_init_cfg(self.init_cfg)
         weights = self._read_pretrained(pretrained) if pretrained else None
         if weights:
             fit(weights, self._load_target())  # refuse before anything changes
@@ -50,15 +50,7 @@ class CheckedLoading(BaseModule):
         self._is_init = True
 
     def _read_pretrained(self, cfg: Mapping[str, Any]) -> SwinWeights:
-        reject_unknown("A Pretrained init_cfg", cfg.keys() - _PRETRAINED_KEYS, _PRETRAINED_KEYS)
-        try:
-            checkpoint = read_checkpoint(cfg.get("checkpoint"))  # type: ignore[arg-type]
-        except UnavailableError as error:
-            raise UnavailableError(
-                f"{error}\nSet model.backbone.init_cfg.checkpoint to a local file, or "
-                "model.backbone.init_cfg=None to train from scratch."
-            ) from error
-        return self._find_swin(checkpoint, cfg.get("prefix"))
+        return self._find_swin(read_pretrained(cfg), cfg.get("prefix"))
 
     def _find_swin(self, checkpoint: Checkpoint, prefix: str | None = None) -> SwinWeights:
         target = self._load_target()
@@ -155,7 +147,7 @@ class CheckedLoading(BaseModule):
         self._has_loaded = True
 
 
-def _split_init_cfg(init_cfg: Any) -> tuple[Mapping[str, Any] | None, list[dict[str, Any]]]:
+def split_init_cfg(init_cfg: Any) -> tuple[Mapping[str, Any] | None, list[dict[str, Any]]]:
     """The entry that names a checkpoint, if any, and the others."""
     entries = list(init_cfg) if isinstance(init_cfg, list | tuple) else [init_cfg] * bool(init_cfg)
     if not all(isinstance(e, Mapping) and ("type" in e or "checkpoint" in e) for e in entries):
@@ -169,6 +161,18 @@ def _split_init_cfg(init_cfg: Any) -> tuple[Mapping[str, Any] | None, list[dict[
     if len(pretrained) > 1:
         raise ArgumentError(f"init_cfg names {len(pretrained)} checkpoints. Keep one.")
     return next(iter(pretrained), None), [dict(e) for e in entries if e not in pretrained]
+
+
+def read_pretrained(cfg: Mapping[str, Any]) -> Checkpoint:
+    """The checkpoint that a ``Pretrained`` entry of an ``init_cfg`` names."""
+    reject_unknown("A Pretrained init_cfg", cfg.keys() - _PRETRAINED_KEYS, _PRETRAINED_KEYS)
+    try:
+        return read_checkpoint(cfg.get("checkpoint"))  # type: ignore[arg-type]
+    except UnavailableError as error:
+        raise UnavailableError(
+            f"{error}\nSet model.backbone.init_cfg.checkpoint to a local file, or "
+            "model.backbone.init_cfg=None to train from scratch."
+        ) from error
 
 
 def _shape(value: Any) -> Any:

@@ -9,6 +9,7 @@ from mmengine.device import get_device
 from torch import nn
 
 from mmswin.backbones.base import SwinBackbone
+from mmswin.equivariant.vit import EquivariantViT
 from mmswin.errors import ArgumentError, ConfigError, DataError
 from mmswin.runs.settings import nested_dicts
 from mmswin.runs.whole_load import unwrapped
@@ -23,7 +24,8 @@ def require_data(cfg: Config, split: str) -> None:
         if "pipeline" not in dataset or dataset.get("backend_args"):  # not a local data set
             continue
         prefix = dataset.get("data_prefix")
-        names = [dataset.get("ann_file"), *(prefix.values() if isinstance(prefix, dict) else [])]
+        prefixes = prefix.values() if isinstance(prefix, dict) else [prefix]
+        names = [dataset.get("ann_file"), *prefixes]
         for name in filter(None, names):
             path = os.path.join(dataset.get("data_root") or "", name)
             if "://" not in path and not os.path.exists(path):
@@ -68,6 +70,8 @@ def require_batch_for_pooling(cfg: Config) -> None:
 def require_widths(cfg: Config, model: nn.Module) -> None:
     """Refuse a neck or head that expects other channels than our backbone gives."""
     backbone, settings = getattr(model, "backbone", None), cfg.model.get("module", cfg.model)
+    if isinstance(backbone, EquivariantViT) and "head" in settings:
+        _require_features_for_head(backbone, settings)
     if not isinstance(backbone, SwinBackbone):
         return
     given = list(backbone.out_channels)
@@ -84,15 +88,29 @@ def require_widths(cfg: Config, model: nn.Module) -> None:
                 )
 
 
+def _require_features_for_head(vit: EquivariantViT, settings: dict[str, Any]) -> None:
+    if vit.head is not None or (settings.get("neck") or {}).get("type") == "GlobalAveragePooling":
+        raise ConfigError(
+            "An EquivariantViT gives model.head one vector of features for each image. Set "
+            "model.neck=None and model.backbone.num_classes=None."
+        )
+    taken = (settings["head"] or {}).get("in_channels", vit.out_channels)
+    if taken != vit.out_channels and not settings.get("neck"):
+        raise ConfigError(
+            f"model.head.in_channels is {taken}, but the backbone gives {vit.out_channels} "
+            f"invariant features. Set model.head.in_channels={vit.out_channels}."
+        )
+
+
 def require_class_counts(runner: Any) -> None:
-    """Refuse R-CNN and segmentation heads with another number of classes than the data has."""
+    """Refuse heads with another number of classes than the data has."""
     metainfo = getattr(runner.train_dataloader.dataset, "metainfo", {})
     classes = metainfo.get("thing_classes") or metainfo.get("classes")
-    heads = ("roi_head.bbox_head", "roi_head.mask_head", "decode_head", "auxiliary_head")
+    heads = ("head", "roi_head.bbox_head", "roi_head.mask_head", "decode_head", "auxiliary_head")
     for name, module in unwrapped(runner.model).named_modules():
         count = getattr(module, "num_classes", None)
         if classes and count and name.rstrip(".0123456789") in heads:
-            is_one_logit = count == 1 and len(classes) == 2 and not name.startswith("roi_head")
+            is_one_logit = count == 1 and len(classes) == 2 and name.startswith(("dec", "aux"))
             if count != len(classes) and not is_one_logit:
                 raise ConfigError(
                     f"model.{name}.num_classes is {count}, but the training data has "

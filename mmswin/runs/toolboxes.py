@@ -5,7 +5,7 @@ from importlib import import_module
 
 from mmswin.errors import SetupError
 
-EXTRAS = {"mmdet": "det", "mmseg": "seg"}
+EXTRAS = {"mmdet": "det", "mmseg": "seg", "mmpretrain": "cls"}
 HEADLESS_OPENCV = (
     "pip uninstall -y opencv-python && pip install --force-reinstall --no-deps "
     "opencv-python-headless"
@@ -45,7 +45,7 @@ def require(package: str) -> None:
     warnings.filterwarnings("ignore", _IDLE_WARNINGS)
     try:
         import_module(package)
-        if package in (*EXTRAS, "mmpretrain"):
+        if package in EXTRAS:
             import_module(f"{package}.models")
     except Exception as error:  # a broken install raises all kinds, AssertionError included
         cause = str(error).strip().splitlines()[0].rstrip(".") if str(error) else repr(error)

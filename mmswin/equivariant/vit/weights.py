@@ -1,0 +1,85 @@
+"""Fitting stored weights to a ViT, or refusing them.
+
+Shapes cannot tell D2 from D2@45, or one attention kind from the other, so each state dict carries
+its model's design.
+"""
+
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from mmswin.checkpoint.detect import check_values
+from mmswin.equivariant.vit.design import Design
+from mmswin.equivariant.vit.restriction import restrict_weights
+from mmswin.errors import CheckpointError
+
+DESIGN_KEY = "stored_design"
+
+
+def find_vit(name: str, tensors: Mapping[str, Tensor], prefix: str | None) -> dict[str, Tensor]:
+    """The tensors of the one ViT in a checkpoint, without their prefix."""
+    found = [key.removesuffix(DESIGN_KEY) for key in tensors if key.endswith(DESIGN_KEY)]
+    found = [each for each in found if each.startswith(prefix or "")]
+    if len(found) != 1:
+        raise CheckpointError(
+            f"{name} holds {len(found)} EquivariantViTs, under {found}. Choose one with prefix=."
+            if found
+            else f"{name} holds no EquivariantViT{f' under {prefix!r}' if prefix else ''}. Other "
+            "models' weights do not fit one."
+        )
+    return {key[len(found[0]) :]: v for key, v in tensors.items() if key.startswith(found[0])}
+
+
+def fit_weights(
+    name: str, given: Mapping[str, Tensor], design: Design, own: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """``given`` as weights for ``design``, whose state dict is ``own``. The head stays as it is."""
+    if DESIGN_KEY not in given:
+        raise CheckpointError(
+            f"{name} lacks {DESIGN_KEY}, so it is not the state of an EquivariantViT. Load one "
+            "that such a model saved, whole."
+        )
+    try:
+        stored = Design.decode(given[DESIGN_KEY])
+    except (ValueError, TypeError) as error:
+        raise CheckpointError(
+            f"{name} has a {DESIGN_KEY} that is damaged, or from a newer mmswin: {error}"
+        ) from error
+    _require_ancestor(name, stored, design)
+    body = [key for key in own if key != DESIGN_KEY and not key.startswith("head.")]
+    head = {key: value for key, value in given.items() if key.startswith("head.")}
+    weights = {key: given[key] for key in given if key != DESIGN_KEY and key not in head}
+    check_values(name, {**weights, **head})
+    if stored != design:
+        try:
+            weights = restrict_weights(weights, stored, design)
+        except RuntimeError as error:
+            raise CheckpointError(
+                f"{name} is not a whole model of {stored.group}. {error}"
+            ) from None
+    for key in body:
+        if key not in weights or weights[key].shape != own[key].shape:
+            raise CheckpointError(f"{name} lacks {key}, or has it in another shape. Save it again.")
+    return {**weights, **head, DESIGN_KEY: design.encode()}
+
+
+def _require_ancestor(name: str, stored: Design, design: Design) -> None:
+    """Refuse unless ``design`` is ``stored``, or a restriction of it."""
+    is_ancestor = design.lineage[: len(stored.lineage)] == stored.lineage
+    differing = [
+        field
+        for field in Design._fields
+        if getattr(stored, field) != getattr(design, field)
+        and not (is_ancestor and field in ("group", "restricted_from"))
+    ]
+    if not differing:
+        return
+    theirs, ours = (
+        ", ".join(f"{field}={getattr(each, field)!r}" for field in differing)
+        for each in (stored, design)
+    )
+    remedy = "Build the model with those arguments."
+    if not is_ancestor and design.lineage[-1] <= stored.lineage[-1]:
+        lineage = [*stored.restricted_from, stored.group]
+        remedy += f" To go on with less symmetry, set restricted_from={lineage!r}."
+    raise CheckpointError(f"{name} is of a ViT with {theirs}, but this one has {ours}. {remedy}")
