@@ -6,6 +6,7 @@ mmengine imports this module by itself when it meets ``type='mmswin.X'``, so con
 
 from mmengine.registry import DATASETS as ROOT_DATASETS
 from mmengine.registry import MODELS as ROOT_MODELS
+from mmengine.registry import TRANSFORMS as ROOT_TRANSFORMS
 from mmengine.registry import Registry
 
 MODELS = Registry(
@@ -15,3 +16,6 @@ MODELS = Registry(
     locations=["mmswin.backbones", "mmswin.equivariant.vit"],
 )
 DATASETS = Registry("dataset", parent=ROOT_DATASETS, scope="mmswin", locations=["mmswin.cls"])
+TRANSFORMS = Registry(
+    "transform", parent=ROOT_TRANSFORMS, scope="mmswin", locations=["mmswin.data.transforms"]
+)

@@ -1,0 +1,75 @@
+"""Turning a file of any depth and number of bands into the channels that a model takes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmswin.data.images import Header, UnreadableError, read_header, read_pixels
+
+_LUMINANCE = np.array([[0.299], [0.587], [0.114]], np.float32)
+_NO_DATA = -9999  # elevation and satellite products mark their gaps with this, or lower
+
+
+def has_data(pixels: np.ndarray) -> np.ndarray:
+    return np.isfinite(pixels) & (pixels > np.float32(_NO_DATA))
+
+
+class BandReader:
+    """Reads upright images as [height, width, channels], in the file's order, on a 0-255 scale.
+
+    Args:
+        channels: How many to give. Grey is repeated to make 3, and alpha is dropped.
+        bands: Which of the file's bands to give, counted from 1 and with alpha as the last.
+        value_range: The values of a deep file that become 0 and 255: one pair, or one for each
+            channel. 8-bit files stay as they are.
+        to_float32: Keep the precision, and values outside the range, instead of rounding to 8 bits.
+    """
+
+    def __init__(
+        self,
+        channels: int = 3,
+        bands: Sequence[int] | None = None,
+        value_range: Sequence[Any] = (0, 65535),
+        to_float32: bool = False,
+    ) -> None:
+        self.channels, self.bands = len(bands) if bands else channels, bands
+        self.low, self.high = np.array(value_range, np.float32).reshape(-1, 2).T
+        self.to_float32 = to_float32
+
+    def read(self, path: str | Path) -> np.ndarray:
+        return self.scale(self.read_unscaled(path))
+
+    def misfit(self, header: Header) -> str | None:
+        """Why a file cannot give these channels, if it cannot."""
+        if self.bands:
+            fits, needed = max(self.bands) <= header.bands + header.has_alpha, max(self.bands)
+        else:
+            needed = self.channels
+            fits = header.bands == needed or {header.bands, needed} == {1, 3}
+        return None if fits else f"its number of bands is {header.bands}, and {needed} are needed"
+
+    def read_unscaled(self, path: str | Path) -> np.ndarray:
+        """The channels in the file's own type, in which a large image can wait to be tiled."""
+        header = read_header(path)
+        if reason := self.misfit(header):
+            raise UnreadableError(path, reason)
+        pixels = read_pixels(path, header)
+        if self.bands:
+            return pixels[..., [band - 1 for band in self.bands]]
+        pixels = pixels[..., : header.bands]
+        if header.bands > self.channels:
+            grey = pixels @ _LUMINANCE
+            return (grey if pixels.dtype.kind == "f" else grey.round()).astype(pixels.dtype)
+        return pixels if header.bands == self.channels else pixels.repeat(self.channels, axis=2)
+
+    def scale(self, pixels: np.ndarray) -> np.ndarray:
+        """Any part of what ``read_unscaled`` gave, on the 0-255 scale. Gaps become 0."""
+        if pixels.dtype == np.uint8:
+            return pixels.astype(np.float32) if self.to_float32 else pixels
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = (pixels.astype(np.float32) - self.low) * (255 / (self.high - self.low))
+        if pixels.dtype.kind != "u":
+            scaled[~has_data(pixels)] = 0
+        return scaled if self.to_float32 else scaled.round().clip(0, 255).astype(np.uint8)

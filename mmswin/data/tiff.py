@@ -1,0 +1,81 @@
+"""The TIFFs that Pillow cannot hold: many bands, 16-bit colour, or a band on each page."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from mmswin.data.wording import shown
+from mmswin.errors import SetupError
+
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_BITS, _ORIENTATION, _SAMPLES, _PLANES, _FORMAT = 258, 274, 277, 284, 339
+_STRIPS, _TILES = (273, 279), (324, 325)  # each: where the pieces start, and their lengths
+_ALPHA = (1, 2)
+
+
+def is_plain(image: Any, file_size: int) -> bool:
+    """Whether Pillow gives all of an open TIFF's values as they are."""
+    tags = image.tag_v2
+    starts, lengths = (tags.get(tag, ()) for tag in (_STRIPS if _STRIPS[0] in tags else _TILES))
+    _require_whole(starts, lengths, file_size)
+    samples, bits = tags.get(_SAMPLES, 1), max(tags.get(_BITS, (1,)))
+    is_unsigned = set(tags.get(_FORMAT, (1,))) == {1}
+    if samples == 1:
+        is_exact = bits <= 16 if is_unsigned else image.mode == "F"
+    else:
+        is_whole = samples == len(image.getbands()) and image.mode != "RGBX"
+        is_exact = is_whole and bits == 8 and is_unsigned and tags.get(_PLANES, 1) == 1
+    return is_exact and not image.is_animated and tags.get(_ORIENTATION, 1) == 1
+
+
+def _require_whole(starts: Any, lengths: Any, file_size: int) -> None:
+    if any(start + length > file_size for start, length in zip(starts, lengths, strict=False)):
+        raise ValueError("the file is truncated")
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[tuple[Any, int | None]]:
+    """The file's main image, and which of its axes counts the bands."""
+    with tifffile.TiffFile(path) as file:
+        if not file.series:
+            raise ValueError("it has no image")
+        series = file.series[0]
+        if series.keyframe.compression not in tifffile.TIFF.DECOMPRESSORS:
+            raise SetupError(
+                f"{shown(path)} is compressed in a way that needs `pip install imagecodecs`."
+            )
+        shape = [size for size in series.shape if size > 1]
+        axes = [axis for axis, size in zip(series.axes, series.shape, strict=True) if size > 1]
+        if len(shape) not in (2, 3):
+            raise ValueError(f"its shape {series.shape} is no picture's")
+        # An array that was saved without saying which axis is which has its bands on the shortest.
+        named = [index for index, axis in enumerate(axes) if axis in "SC"]
+        yield series, None if len(shape) == 2 else (named or [int(np.argmin(shape))])[0]
+
+
+def describe(path: str | Path) -> tuple[int, int, int, bool, bool, int]:
+    """The stored width and height, bands, whether it has alpha and is deep, and its orientation."""
+    with _opened(path) as (series, band_axis):
+        page, last = series.keyframe, series.pages[-1]
+        if last is None:
+            raise ValueError("the file is truncated")
+        _require_whole(last.dataoffsets, last.databytecounts, os.path.getsize(path))
+        shape = [size for size in series.shape if size > 1]
+        bands = 1 if band_axis is None else shape.pop(band_axis)
+        has_alpha = bands in (2, 4) and any(kind in _ALPHA for kind in page.extrasamples)
+        is_deep = series.dtype not in (np.uint8, np.bool_)
+        orientation = int(page.tags.valueof(_ORIENTATION, 1))
+        orientation = orientation if orientation in range(1, 9) else 1
+        return shape[1], shape[0], bands - has_alpha, has_alpha, is_deep, orientation
+
+
+def decode(path: str | Path) -> np.ndarray:
+    with _opened(path) as (series, band_axis):
+        pixels = series.asarray().squeeze()
+    pixels = pixels.astype(np.uint8) * 255 if pixels.dtype == np.bool_ else pixels
+    return pixels[..., None] if band_axis is None else np.moveaxis(pixels, band_axis, -1)
