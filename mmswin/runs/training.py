@@ -10,6 +10,7 @@ from mmengine.runner import Runner
 from mmswin.backbones.base import SwinBackbone
 from mmswin.errors import ArgumentError
 from mmswin.runs import preflight
+from mmswin.runs.curves import CurvesHook
 from mmswin.runs.divergence import DivergenceHook
 from mmswin.runs.runner import build_runner, running
 from mmswin.runs.settings import blaming
@@ -75,6 +76,7 @@ def train(cfg: Config, *, resume: str | None = None) -> Trained:
     records = _Records()
     runner.register_hook(records)
     runner.register_hook(DivergenceHook())
+    runner.register_hook(CurvesHook(resume_from))
     with running(runner):
         runner.train()
     return Trained(last_checkpoint(cfg.work_dir), records.metrics)
