@@ -15,7 +15,9 @@ MODELS = Registry(
     scope="mmswin",
     locations=["mmswin.backbones", "mmswin.equivariant.vit"],
 )
-DATASETS = Registry("dataset", parent=ROOT_DATASETS, scope="mmswin", locations=["mmswin.cls"])
+DATASETS = Registry(
+    "dataset", parent=ROOT_DATASETS, scope="mmswin", locations=["mmswin.cls", "mmswin.data.listed"]
+)
 TRANSFORMS = Registry(
     "transform", parent=ROOT_TRANSFORMS, scope="mmswin", locations=["mmswin.data.transforms"]
 )

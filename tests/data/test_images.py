@@ -14,16 +14,11 @@ from PIL import Image, ImageOps
 from mmswin.data.bands import BandReader
 from mmswin.data.images import UnreadableError, read_header
 from mmswin.data.transforms import LoadImage
+from tests.data.sets import exif
 
 RGB = np.random.default_rng(0).integers(0, 256, (12, 20, 3), np.uint8)
 GREY = RGB[..., 0]
 DEEP = RGB.astype(np.uint16) * 257
-
-
-def exif(orientation):
-    tags = Image.Exif()
-    tags[274] = orientation
-    return tags
 
 
 def pillow(pixels, **options):
