@@ -7,17 +7,27 @@ from typing import Any
 
 from mmengine.config import Config
 
+from mmswin.data.files import LISTS_FOLDER
 from mmswin.errors import ConfigError
 from mmswin.runs import toolboxes
+from mmswin.runs.adaptation.parts import RECORD
 from mmswin.runs.catalog import find_config
+from mmswin.runs.config_text import ReadableConfig, leading_comment
 from mmswin.runs.overrides import apply_options
-from mmswin.runs.settings import blaming
+from mmswin.runs.preflight import make_folder
+from mmswin.runs.settings import blaming, nested_dicts
 
 
 def load_config(
-    config: str | Path, options: Mapping[str, Any] | None = None, work_dir: Path | None = None
-) -> Config:
-    """Read a config by path or shipped name, apply ``options``, and import its toolbox."""
+    config: str | Path,
+    options: Mapping[str, Any] | None = None,
+    work_dir: Path | None = None,
+    data: Path | None = None,
+) -> ReadableConfig:
+    """Read a config by path or shipped name, apply ``options``, and import its toolbox.
+
+    ``data`` is the folder that it will be adapted to, which gets a work folder of its own.
+    """
     path = find_config(config)
     if path.suffix not in (".py", ".json", ".yaml", ".yml"):
         raise ConfigError(f"{path} is not a config (.py). CONFIG comes before CHECKPOINT.")
@@ -27,11 +37,38 @@ def load_config(
             "UTF-8."
         )
     with blaming(f"Cannot read the config {path}"):
-        cfg = Config.fromfile(str(path))
+        cfg = ReadableConfig.of(Config.fromfile(str(path)))
     if "model" not in cfg:
         raise ConfigError(f"{path} defines no model. `mmswin list` shows complete configs.")
+    if RECORD in cfg:
+        _follow_moved_lists(cfg)
+        cfg.set_comment(leading_comment(path.read_text(encoding="utf-8")))
     apply_options(cfg, dict(options or {}))
-    cfg.work_dir = str(work_dir or cfg.get("work_dir") or Path("work_dirs", path.stem))
+    usual = cfg.get("work_dir") or Path("work_dirs", path.stem)
+    if data is not None:
+        usual = Path("work_dirs", f"{path.stem}_{data.expanduser().resolve().name}")
+    cfg.work_dir = str(work_dir or usual)
     if cfg.get("default_scope"):
         toolboxes.require(cfg.default_scope)
     return cfg
+
+
+def saved_path(cfg: Config) -> Path:
+    """Where training saves its config."""
+    return Path(cfg.work_dir, f"{Path(cfg.filename or 'config').stem}.py")
+
+
+def save_config(cfg: Config) -> None:
+    make_folder(cfg.work_dir, "--work-dir")
+    cfg.dump(str(saved_path(cfg)))
+
+
+def _follow_moved_lists(cfg: Config) -> None:
+    """A work folder may have been moved or copied, with the config and its lists in it."""
+    for settings in nested_dicts(
+        [cfg[key] for key in cfg if key.endswith(("loader", "evaluator"))]
+    ):
+        listed = Path(settings.get("ann_file") or "")
+        beside = Path(cfg.filename).absolute().parent / LISTS_FOLDER / listed.name
+        if listed.parent.name == LISTS_FOLDER and beside.is_file():
+            settings["ann_file"] = str(beside)

@@ -3,8 +3,8 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -68,20 +68,40 @@ def apply_options(cfg: Config, options: dict[str, Any]) -> None:
             cfg.merge_from_dict({key: value})
 
 
+@contextmanager
+def around_adapting(cfg: Config, options: Mapping[str, Any]) -> Iterator[None]:
+    """Apply options before a config is adapted, which reads them, and after, so that they win."""
+    if "data_root" in options:
+        raise ArgumentError("--data DIR names the data already. Leave out data_root=DIR.")
+    apply_options(cfg, dict(options))
+    yield
+    for key, value in options.items():
+        # Adapting keeps a pipeline's settings, but may renumber its steps or remove a head.
+        if "pipeline" not in key and isinstance(_parent_of(cfg, key), Config | dict):
+            cfg.merge_from_dict({key: value})
+
+
+def _parent_of(cfg: Config, key: str) -> Any:
+    """What holds a dotted key; None if the path to it is wrong."""
+    parent: Any = cfg
+    try:
+        for step in key.split(".")[:-1]:
+            parent = parent[int(step) if isinstance(parent, list) else step]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return parent
+
+
 def _warn_if_misplaced(cfg: Config, key: str) -> None:
     """A model's train_cfg and test_cfg take any key, and ignore those that they do not know."""
     *path, leaf = key.split(".")
     if path[:2] not in (["model", "train_cfg"], ["model", "test_cfg"]):
         return
-    parent: Any = cfg
-    with suppress(LookupError, TypeError, ValueError):  # merging reports a wrong path
-        for step in path:
-            parent = parent[int(step) if isinstance(parent, list) else step]
-        if isinstance(parent, dict) and leaf not in parent:
-            _warn(
-                f"--cfg-options {key} adds a setting that the model may not read. "
-                f"{'.'.join(path)} has {', '.join(parent) or 'no settings'}."
-            )
+    if isinstance(parent := _parent_of(cfg, key), dict) and leaf not in parent:
+        _warn(
+            f"--cfg-options {key} adds a setting that the model may not read. "
+            f"{'.'.join(path)} has {', '.join(parent) or 'no settings'}."
+        )
 
 
 def _warn(message: str) -> None:

@@ -31,7 +31,7 @@ def require_data(cfg: Config, split: str) -> None:
             if "://" not in path and not os.path.exists(path):
                 raise DataError(
                     f"The {split} data needs {path}, which does not exist. Put the data set there, "
-                    "or name its folder with --cfg-options data_root=DIR."
+                    "name its folder with --cfg-options data_root=DIR, or use your own: --data DIR."
                 )
 
 

@@ -14,7 +14,7 @@ HEADLESS_OPENCV = (
 # What the toolboxes say on every run, about their own code or their own defaults.
 _IDLE_WARNINGS = (
     r"``build_loss`` would|Default ``avg_non_ignore``|The draw is False|torch\.meshgrid"
-    r"|To copy construct from a tensor"
+    r"|To copy construct from a tensor|For binary segmentation"
 )
 
 

@@ -10,6 +10,7 @@ from mmengine.runner import Runner
 from mmswin.backbones.base import SwinBackbone
 from mmswin.errors import ArgumentError
 from mmswin.runs import preflight
+from mmswin.runs.config import save_config
 from mmswin.runs.curves import CurvesHook
 from mmswin.runs.divergence import DivergenceHook
 from mmswin.runs.runner import build_runner, running
@@ -29,7 +30,8 @@ class _Records(Hook):
         self.metrics: dict[str, Any] = {}
 
     def before_train(self, runner: Any) -> None:
-        Runner.dump_config(runner)
+        if runner.rank == 0:
+            save_config(runner.cfg)
 
     def after_val_epoch(self, runner: Any, metrics: dict[str, Any] | None = None) -> None:
         self.metrics = dict(metrics or {})

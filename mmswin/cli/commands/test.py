@@ -4,31 +4,49 @@ from typing import Annotated
 
 import typer
 
-from mmswin.cli import options
+from mmswin.cli import data_options, options
+from mmswin.data.options import ReadOptions
+from mmswin.runs.adaptation.options import Split
 
 PANEL = "Run"
 
 
+@data_options.with_data_flags
 def command(
     config: options.ConfigArgument,
     checkpoint: options.CheckpointArgument,
+    data: data_options.DataOption = None,
+    split: Annotated[
+        Split | None,
+        typer.Option(help="Which of --data's images. Default: test, else val, else all."),
+    ] = None,
     work_dir: options.WorkDirOption = None,
     cfg_options: options.CfgOptions = None,
     slide: Annotated[bool, typer.Option("--slide", help="Segment in sliding windows.")] = False,
     tta: Annotated[bool, typer.Option("--tta", help="Average several scales and flips.")] = False,
     launcher: options.LauncherOption = "none",
     local_rank: options.LocalRankOption = 0,
+    skip_bad: data_options.SkipBadOption = False,
+    *,
+    reading: ReadOptions,
 ) -> None:
-    """Evaluate a checkpoint on the config's test split."""
+    """Evaluate a checkpoint on the config's test split, or on your own data."""
     from mmengine.dist import is_main_process
 
     from mmswin.runs import evaluation
+    from mmswin.runs.adaptation import for_testing
     from mmswin.runs.config import load_config
     from mmswin.runs.overrides import parse_options
     from mmswin.runs.runner import set_launcher
 
-    cfg = load_config(config, parse_options(cfg_options or []), work_dir)
+    changes = parse_options(cfg_options or [])
+    cfg = load_config(config, None if data else changes, work_dir, data)
     set_launcher(cfg, launcher)
+    if data:
+        part = split and split.value
+        data_options.report(
+            for_testing.adapt(cfg, checkpoint, data, reading, part, changes, skip_bad)
+        )
     if slide:
         evaluation.use_sliding_windows(cfg)
     if tta:

@@ -4,13 +4,17 @@ from typing import Annotated
 
 import typer
 
-from mmswin.cli import options
+from mmswin.cli import data_options, options
+from mmswin.data.options import ReadOptions
+from mmswin.runs.adaptation.options import AdaptOptions
 
 PANEL = "Run"
 
 
+@data_options.with_data_flags
 def command(
     config: options.ConfigArgument,
+    data: data_options.DataOption = None,
     work_dir: options.WorkDirOption = None,
     resume: Annotated[
         str | None,
@@ -22,19 +26,36 @@ def command(
     amp: Annotated[bool, typer.Option("--amp", help="Mixed precision, on a GPU.")] = False,
     launcher: options.LauncherOption = "none",
     local_rank: options.LocalRankOption = 0,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Write the config into the work folder, and stop.")
+    ] = False,
+    skip_bad: data_options.SkipBadOption = False,
+    *,
+    reading: ReadOptions,
+    adapting: AdaptOptions,
 ) -> None:
     """Train a model."""
     from mmengine.dist import is_main_process
 
+    from mmswin.data.findings import TOPIC_WIDTH
     from mmswin.runs import training
-    from mmswin.runs.config import load_config
+    from mmswin.runs.adaptation import for_training
+    from mmswin.runs.config import load_config, save_config, saved_path
     from mmswin.runs.overrides import parse_options
     from mmswin.runs.runner import set_launcher
 
-    cfg = load_config(config, parse_options(cfg_options or []), work_dir)
+    changes = parse_options(cfg_options or [])
+    cfg = load_config(config, None if data else changes, work_dir, data)
     set_launcher(cfg, launcher)
     if amp:
         training.use_mixed_precision(cfg)
+    if data:
+        data_options.report(for_training.adapt(cfg, data, reading, adapting, changes, skip_bad))
+    if data or dry_run:
+        data_options.say(f"{'Config:':<{TOPIC_WIDTH}}{saved_path(cfg)}")
+    if dry_run:
+        save_config(cfg)
+        return
     trained = training.train(cfg, resume=resume)
     if is_main_process():
         if trained.metrics:

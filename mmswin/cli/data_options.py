@@ -1,0 +1,128 @@
+"""The flags that correct what is guessed about a data set, and about the config for it."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mmswin.data.options import SplitBy, WrongSizes
+from mmswin.errors import ArgumentError
+from mmswin.runs.adaptation.options import Norm, Normalize
+
+if TYPE_CHECKING:
+    from mmswin.data.findings import Findings
+
+_READING, _ADAPTING = "Reading the data", "Adapting the config to the data"
+
+DataOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="Your own data: COCO JSON, images with masks, or class folders. "
+        "The config is adapted to it.",
+    ),
+]
+SkipBadOption = Annotated[
+    bool,
+    typer.Option(
+        "--skip-bad", help="Go on without the files that have errors.", rich_help_panel=_READING
+    ),
+]
+
+
+def _flag(panel: str, kind: Any, help: str, *names: str, **settings: Any) -> Any:
+    option = typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **settings)
+    return Annotated[kind | None, option]
+
+
+_read, _adapt = (functools.partial(_flag, panel) for panel in (_READING, _ADAPTING))
+_FLAGS = {
+    "annotations": _read(list[str], "Use this COCO file only. Repeat for several.", metavar="FILE"),
+    "image_dir": _read(str, "The images' folder, inside the data's.", metavar="DIR"),
+    "mask_dir": _read(str, "The masks' folder, inside the data's.", metavar="DIR"),
+    "mask_suffix": _read(str, "What ends a mask's name, such as `_mask`.", metavar="TEXT"),
+    "classes": _read(
+        str,
+        "The classes to use, in order: `cat,dog` or a file. For masks, their names: "
+        "`0=background,255=road`.",
+        metavar="NAMES",
+    ),
+    "ignore": _read(str, "Mask values that are no class: `0,255` or `none`.", metavar="VALUES"),
+    "bands": _read(str, "The bands to use, counted from 1: `4,3,2`.", metavar="NUMBERS"),
+    "wrong_sizes": _read(WrongSizes, "For labels made at another size than their image has."),
+    "val_fraction": _read(float, "How much to hold out. Default: 0.2.", metavar="SHARE"),
+    "split_by": _read(SplitBy, "Hold out random images, or the last by name."),
+    "split_seed": _read(int, "Another random split.", metavar="N"),
+    "batch_size": _adapt(int, "Images a step, on each GPU.", metavar="N", min=1),
+    "epochs": _adapt(int, "Stretch the schedule to so many epochs.", metavar="N", min=1),
+    "steps": _adapt(int, "Stretch the schedule to so many steps.", metavar="N", min=1),
+    "lr": _adapt(float, "The learning rate, instead of a scaled one.", metavar="RATE"),
+    "warmup": _adapt(int, "Steps of warm-up.", metavar="N", min=0),
+    "zoom": _adapt(
+        float, "Show images so many times larger than the config does.", metavar="TIMES"
+    ),
+    "norm": _adapt(Norm, "The heads' norm. Default: group at one image a step."),
+    "boxes_only": _adapt(bool, "Drop or keep a detector's mask head.", "--boxes-only/--with-masks"),
+    "keep_empty": _adapt(bool, "Train a detector on images without objects too.", "--keep-empty"),
+    "normalize": _adapt(Normalize, "Take the mean and std from the config, or from the data."),
+    "value_range": _adapt(str, "The values of deep images that become 0 and 255.", metavar="LO,HI"),
+}
+
+
+def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each field of its dataclass parameters, which Typer cannot take."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
+    }
+    names = [field.name for group in groups.values() for field in fields(group)]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        given = [name for name in (*names, "skip_bad", "split") if _is_set(arguments.get(name))]
+        if given and "data" in own and arguments["data"] is None:
+            raise ArgumentError(
+                f"--{given[0].replace('_', '-')} applies to --data DIR. Without that, change the "
+                "config with --cfg-options."
+            )
+        for name, group in groups.items():
+            values = {field.name: arguments.pop(field.name) for field in fields(group)}
+            arguments[name] = group(**{key: _plain(value) for key, value in values.items()})
+        command(**arguments)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [each for name, each in own.items() if name not in groups] + [
+        inspect.Parameter(name, keyword, default=None, annotation=_FLAGS[name]) for name in names
+    ]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+def _plain(value: Any) -> Any:
+    return None if value == [] else getattr(value, "value", value)
+
+
+def _is_set(value: Any) -> bool:
+    return value is not False and _plain(value) is not None
+
+
+def report(findings: "Findings") -> None:
+    """Say what was decided, and what deserves a look."""
+    say(
+        "\n".join(
+            [*findings.describe_decisions(), *findings.describe_problems("warning", examples=3)]
+        )
+    )
+
+
+def say(text: str) -> None:
+    """Once, although each GPU has a process. They have not met yet, so the launcher is asked."""
+    ranks = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
+    if all(os.environ.get(name, "0") == "0" for name in ranks):
+        typer.echo(text)

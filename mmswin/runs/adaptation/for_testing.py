@@ -1,0 +1,178 @@
+"""``test --data``: the model stays as it was trained, and the data is read in its terms."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.registry import DATASETS
+
+from mmswin.checkpoint.read import read_checkpoint
+from mmswin.data import levels
+from mmswin.data.bands import BandReader
+from mmswin.data.dataset import Dataset, Sample
+from mmswin.data.findings import Findings
+from mmswin.data.layouts.mask_classes import Clues
+from mmswin.data.names import class_name
+from mmswin.data.options import Layout, ReadOptions
+from mmswin.data.reading import require_bands
+from mmswin.data.splitting import complete_split
+from mmswin.data.wording import counted, listed, shown
+from mmswin.errors import ArgumentError, DataError
+from mmswin.runs import overrides, preflight
+from mmswin.runs.adaptation import heads, inputs, parts, sizes, sources
+from mmswin.runs.adaptation.for_training import fingerprint
+from mmswin.runs.adaptation.options import Split
+from mmswin.runs.config_text import read_settings
+from mmswin.runs.settings import blaming
+
+_SPLIT_FLAGS = ("val_fraction", "split_by", "split_seed")
+
+
+def adapt(
+    cfg: Config,
+    checkpoint: str,
+    folder: Path,
+    reading: ReadOptions,
+    split: str | None,
+    cfg_options: Mapping[str, Any],
+    skip_bad: bool = False,
+) -> Findings:
+    """Change ``cfg`` in place, and write the list of test images."""
+    preflight.require_checkpoint(checkpoint)
+    meta = read_checkpoint(checkpoint).meta
+    saved = read_settings(meta.get("cfg"))
+    with overrides.around_adapting(cfg, cfg_options), blaming(f"Cannot adapt {cfg.filename}"):
+        sources.complete_loaders(cfg)
+        classes = _model_classes(cfg, meta)
+        is_ours = parts.RECORD in saved and saved.get("default_scope") == cfg.get("default_scope")
+        trained = saved if is_ours else cfg
+        if is_ours and parts.RECORD not in cfg:
+            _repeat_adaptation(cfg, saved, len(classes))
+        elif not is_ours:
+            heads.set_class_count(cfg, len(classes))
+
+        record = trained.get(parts.RECORD) or {}
+        is_same_place = bool(record) and _is_same(folder, trained.get("data_root"))
+        known_flags = {field.name for field in fields(ReadOptions)}
+        flags = {k: v for k, v in record.get("flags", {}).items() if k in known_flags}
+        given = {key: value for key, value in asdict(reading).items() if value is not None}
+        repeated = flags if is_same_place else {k: flags[k] for k in ["bands"] if k in flags}
+        reading = ReadOptions(**repeated | given)
+        dataset = sources.read_for(
+            cfg, folder, reading, known=_clues(trained, classes), split=False
+        )
+        _fit_reader(cfg, dataset)
+        sources.require_no_errors(dataset, skip_bad)
+
+        is_same_data = bool(record) and record.get("fingerprint") == fingerprint(dataset)
+        if is_same_data or is_same_place:
+            reading = replace(reading, **{k: flags[k] for k in _SPLIT_FLAGS if k in flags} | given)
+        if is_same_data or is_same_place or given.keys() & _SPLIT_FLAGS:
+            complete_split(dataset, reading)
+        if is_same_place and not is_same_data:
+            dataset.findings.decide(
+                "Caution",
+                "the images are no longer those of the training run, so some that were trained on "
+                "may be tested. The run's own config, without --data, has its split",
+            )
+        _use_model_classes(dataset, classes)
+        if dataset.layout == Layout.FOLDERS:
+            sizes.give_one_size(cfg, dataset)
+        sources.set_sources(cfg, dataset, {"test": _choose_split(dataset, split)})
+    return dataset.findings
+
+
+def _is_same(folder: Path, other: object) -> bool:
+    return isinstance(other, str) and folder.expanduser().resolve() == Path(other).resolve()
+
+
+def _model_classes(cfg: Config, meta: Mapping[str, Any]) -> list[str]:
+    """The checkpoint knows best. Released ones may leave it to the config's data set."""
+    names = (meta.get("dataset_meta") or {}).get("classes") or meta.get("CLASSES")
+    if not names:
+        settings = parts.innermost_dataset(cfg.test_dataloader)
+        with DATASETS.switch_scope_and_registry(cfg.get("default_scope")) as registry:
+            built_in = getattr(registry.get(settings["type"]), "METAINFO", {})
+        names = (settings.get("metainfo") or built_in).get("classes")
+    if not names:
+        raise ArgumentError(
+            "Neither the checkpoint nor the config names the model's classes. Give them with "
+            "--cfg-options 'test_dataloader.dataset.metainfo.classes=[cat,dog]'."
+        )
+    return [class_name(name) for name in names]
+
+
+def _repeat_adaptation(cfg: Config, saved: Mapping[str, Any], count: int) -> None:
+    """Only numbers are taken from the checkpoint: a type in its config could name any function."""
+    heads.set_class_count(cfg, count)
+    if heads.draws_masks(cfg) and not heads.draws_masks(saved):
+        heads.remove_mask_head(cfg)
+    if heads.group_counts(saved) and not heads.batch_norms(saved):
+        heads.use_group_norm(cfg)
+    if (factor := saved[parts.RECORD].get("zoom", 1)) != 1:
+        sizes.zoom(cfg, factor)
+    trained = inputs.inputs_of(saved)
+    own = inputs.inputs_of(cfg)
+    inputs.set_inputs(cfg, inputs.Inputs(trained.reader) if trained[1:] == own[1:] else trained)
+
+
+def _clues(trained: Any, classes: Sequence[str]) -> Clues | None:
+    """What each mask value meant in training."""
+    for step in parts.steps(trained, "LoadMaskAnnotations"):
+        pairs = zip(step["values"], classes, strict=True)
+        legend = {value: name for value, name in pairs if value is not None}
+        return Clues(legend, "the training run", list(step["ignored"]))
+    return None
+
+
+def _fit_reader(cfg: Config, dataset: Dataset) -> None:
+    """Keep the model's channels and scale, and read files of any other kind onto them."""
+    own = inputs.inputs_of(cfg).reader
+    arguments = dict(own or {})
+    if dataset.bands:
+        takes = BandReader(**arguments).channels
+        if len(dataset.bands) != takes:
+            raise ArgumentError(f"--bands must name {takes}, as many as the model takes.")
+        arguments["bands"] = dataset.bands
+    require_bands(dataset, BandReader(**arguments))
+    if "value_range" not in arguments and any(s.header.is_deep for s in dataset.samples):
+        arguments["value_range"] = span = levels.full_scale(dataset, BandReader(**arguments))
+        dataset.findings.decide("Input", "{:g} to {:g} scaled to 0-255".format(*span))
+    if own or not inputs.stock_loader_reads(dataset):
+        inputs.set_inputs(cfg, inputs.Inputs(arguments or {"channels": 3}))
+    elif cfg.default_scope == "mmpretrain":
+        inputs.set_inputs(cfg, inputs.Inputs(None))  # CIFAR's pipelines have no loader
+
+
+def _use_model_classes(dataset: Dataset, classes: list[str]) -> None:
+    findings, own = dataset.findings, dataset.classes
+    if dataset.coding and len(own) == len(classes) and set(own) != set(classes):
+        are_numbers = own == [str(value) for value in dataset.coding.values]
+        if are_numbers or 2 * sum(map(str.__eq__, own, classes)) > len(own):
+            dataset.classes = own = classes
+            findings.decide("Names", "the mask values are the model's classes, in their order")
+    if len(set(classes)) < len(classes) or set(classes).isdisjoint(own):
+        raise DataError(
+            f"The model's classes are {listed(classes)}, and those of {shown(dataset.root)} are "
+            f"{listed(own)}. They are matched by name, so each needs its own, and the same in both."
+            + " Name the mask values with --classes."
+            * bool(dataset.coding)
+        )
+    story = f"the model's {len(classes):,}, matched by name"
+    if unknown := [name for name in own if name not in classes]:
+        story += f"; it does not know {listed(unknown)}, whose labels are left out"
+    findings.decide("Classes", story)
+    dataset.use_classes(classes)
+
+
+def _choose_split(dataset: Dataset, wanted: str | None) -> tuple[str, list[Sample]]:
+    present = [name for name in ("test", "val", "train") if dataset.split(name)]
+    name = wanted or next((each for each in present if each != "train"), Split.ALL.value)
+    samples = dataset.samples if name == Split.ALL else dataset.split(name)
+    if not samples:
+        raise ArgumentError(f"The data has no {name} images. Use --split {[*present, 'all'][0]}.")
+    which = "all" if name == Split.ALL else f"the {name} split's"
+    dataset.findings.decide("Testing", f"{which} {counted(len(samples), 'image')} (--split)")
+    return name, samples
