@@ -1,5 +1,6 @@
 """The native operators of the block, against torch's own in float64."""
 
+import itertools
 from functools import partial
 from unittest import mock
 
@@ -13,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from mmswin.errors import ArgumentError
 from mmswin.ops import WindowGeometry, native, window_attention
 from mmswin.ops.cosine import normalise_heads
-from mmswin.ops.native import chunks, kernels
+from mmswin.ops.native import chunks, fourier, kernels
 from tests.helpers import assert_all_close
 from tests.native import (
     each_variant,
@@ -333,3 +334,67 @@ def test_kernels_refuse_strides_and_ranges_that_they_cannot_take():
         native.attention(
             torch.ones(1, 4, 4, 3), torch.ones(9, 1), torch.ones(3), (2, 2), (2, 0), False, 1.0
         )
+
+
+@each_variant
+@given(
+    size=st.sampled_from([2, 4, 8]),
+    grid=st.tuples(st.integers(1, 3), st.integers(1, 9), st.integers(1, 9)),
+    widths=st.lists(st.integers(1, 19), min_size=2, max_size=3),
+    joint=st.none() | st.booleans(),
+    flags=st.tuples(*4 * [st.booleans()]),
+    threads=st.integers(1, 3),
+)
+def test_fourier_layers(variant, size, grid, widths, joint, flags, threads):
+    has_bias, has_residual, framed_source, framed_target = flags
+    torch.manual_seed(sum(widths))
+    x, transform = torch.randn(*grid, size, widths[0]), torch.randn(size, size) / size**0.5
+    entries = torch.randint(-1, 3, (size, size)).maximum(torch.eye(size).long() - 1)
+    layers = [
+        fourier.Layer(
+            torch.randn(3, o, i) / (size * i) ** 0.5, torch.randn(o) if has_bias else None
+        )
+        for i, o in itertools.pairwise(widths)
+    ]
+    norm = None if joint is None else fourier.Norm(*torch.randn(2, widths[0]), 0.1, joint)
+    places = [
+        fourier.Place(int(at), g % 2 == 1, g % 3 == 0) for g, at in enumerate(torch.randperm(size))
+    ]
+
+    def laid_out(y, framed):
+        if not framed:
+            return y.flatten(3)
+        return torch.cat(
+            [
+                y[..., places.index(place), :].flip([1] * place[1] + [2] * place[2])
+                for place in sorted(places)
+            ]
+        )
+
+    y = x
+    if norm:
+        y = (
+            torch.layer_norm(y, y.shape[3 if joint else 4 :], eps=norm.eps) * norm.weight
+            + norm.bias
+        )
+    for number, (matrices, bias) in enumerate(layers):
+        blocks = matrices[entries] * (entries >= 0)[..., None, None]
+        y = torch.nn.functional.gelu(y) if number else y
+        y = transform.T @ torch.einsum("aboi,...bi->...ao", blocks, transform @ y)
+        y = y if bias is None else y + bias
+    expected = laid_out(y, framed_target)
+    residual = torch.randn_like(expected) if has_residual else None
+    with using(variant, threads=threads):
+        actual = fourier.fourier_layers(
+            laid_out(x, framed_source),
+            transform,
+            entries.tolist(),
+            layers,
+            norm,
+            residual,
+            places if framed_source else None,
+            places if framed_target else None,
+        )
+    torch.testing.assert_close(
+        actual, expected + (0 if residual is None else residual), atol=1e-4, rtol=1e-4
+    )

@@ -21,7 +21,7 @@ def empty(like: Tensor, *shape: int) -> Tensor:
     """A new float32 tensor. Touching fresh memory is several times cheaper on huge pages."""
     tensor = like.new_empty(shape, dtype=torch.float32)
     if tensor.nbytes >= _HUGE_PAGES_FROM_BYTES:
-        _library().advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
+        active_library().advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
     return tensor
 
 
@@ -34,7 +34,7 @@ def attention(
     out: Tensor,
 ) -> None:
     shape, inputs, out_shape = _attention_inputs(qkv, table, pad_value, geometry)
-    _library().run("attention", shape, scale, *inputs, _dense("out", out, out_shape))
+    active_library().run("attention", shape, scale, *inputs, dense("out", out, out_shape))
 
 
 def attention_backward(
@@ -51,16 +51,16 @@ def attention_backward(
     grad_pad_value: Tensor | None,
 ) -> None:
     shape, inputs, out_shape = _attention_inputs(qkv, table, pad_value, geometry)
-    _library().run(
+    active_library().run(
         "attention_backward",
         shape,
         scale,
         *inputs,
-        _dense("grad", grad, out_shape),
-        _optional("out", out, out_shape),
-        _dense("grad_qkv", grad_qkv, qkv.shape),
-        _optional("grad_table", grad_table, table.shape),
-        _optional("grad_pad_value", grad_pad_value, pad_value.shape),
+        dense("grad", grad, out_shape),
+        optional("out", out, out_shape),
+        dense("grad_qkv", grad_qkv, qkv.shape),
+        optional("grad_table", grad_table, table.shape),
+        optional("grad_pad_value", grad_pad_value, pad_value.shape),
     )
 
 
@@ -78,18 +78,18 @@ def matmul(
 
     Either operand may be a transposed view. ``addend`` and ``activated`` may be ``out``.
     """
-    (rows, depth), (_, columns) = _sizes("left", left, 2), _sizes("right", right, 2)
+    (rows, depth), (_, columns) = sizes("left", left, 2), sizes("right", right, 2)
     arguments = (
         *_operand("left", left, rows, depth),
         *_operand("right", right, depth, columns),
-        _optional("bias", bias, (columns,)),
-        _optional("row_scale", row_scale, (rows,)),
-        _optional("addend", addend, (rows, columns)),
-        _dense("out", out, (rows, columns)),
-        _optional("activated", activated, (rows, columns)),
+        optional("bias", bias, (columns,)),
+        optional("row_scale", row_scale, (rows,)),
+        optional("addend", addend, (rows, columns)),
+        dense("out", out, (rows, columns)),
+        optional("activated", activated, (rows, columns)),
     )
-    if _library().multiplies:
-        _library().run("matmul", rows, columns, depth, *arguments)
+    if active_library().multiplies:
+        active_library().run("matmul", rows, columns, depth, *arguments)
     else:
         _matmul_in_torch(left, right, out, bias, row_scale, addend)
         if activated is not None:
@@ -100,8 +100,8 @@ def layer_norm(
     x: Tensor, weight: Tensor, bias: Tensor, eps: float, out: Tensor, channels_first: bool = False
 ) -> None:
     inputs, out_shape = _norm_inputs(x, weight, eps, channels_first)
-    bias_address = _dense("the norm's bias", bias, weight.shape)
-    _library().run("layer_norm", *inputs, bias_address, _dense("out", out, out_shape))
+    bias_address = dense("the norm's bias", bias, weight.shape)
+    active_library().run("layer_norm", *inputs, bias_address, dense("out", out, out_shape))
 
 
 def layer_norm_backward(
@@ -117,51 +117,51 @@ def layer_norm_backward(
     grad_bias: Tensor | None,
 ) -> None:
     inputs, out_shape = _norm_inputs(x, weight, eps, channels_first)
-    _library().run(
+    active_library().run(
         "layer_norm_backward",
         *inputs,
-        _dense("grad", grad, out_shape),
-        _optional("addend", addend, x.shape),
-        _optional("grad_x", grad_x, x.shape),
-        _optional("grad_weight", grad_weight, weight.shape),
-        _optional("grad_bias", grad_bias, weight.shape),
+        dense("grad", grad, out_shape),
+        optional("addend", addend, x.shape),
+        optional("grad_x", grad_x, x.shape),
+        optional("grad_weight", grad_weight, weight.shape),
+        optional("grad_bias", grad_bias, weight.shape),
     )
 
 
 def cosine(qkv: Tensor, scale: Tensor, out: Tensor) -> None:
-    _library().run("cosine", *_cosine_inputs(qkv, scale), _dense("out", out, qkv.shape))
+    active_library().run("cosine", *_cosine_inputs(qkv, scale), dense("out", out, qkv.shape))
 
 
 def cosine_backward(
     qkv: Tensor, scale: Tensor, grad: Tensor, grad_qkv: Tensor, grad_scale: Tensor | None
 ) -> None:
-    _library().run(
+    active_library().run(
         "cosine_backward",
         *_cosine_inputs(qkv, scale),
-        _dense("grad", grad, qkv.shape),
-        _dense("grad_qkv", grad_qkv, qkv.shape),
-        _optional("grad_scale", grad_scale, scale.shape),
+        dense("grad", grad, qkv.shape),
+        dense("grad_qkv", grad_qkv, qkv.shape),
+        optional("grad_scale", grad_scale, scale.shape),
     )
 
 
 def gelu(x: Tensor, out: Tensor) -> None:
-    _library().run("gelu", x.numel(), _dense("x", x, x.shape), _dense("out", out, x.shape))
+    active_library().run("gelu", x.numel(), dense("x", x, x.shape), dense("out", out, x.shape))
 
 
 def gelu_backward(x: Tensor, grad: Tensor, out: Tensor) -> None:
-    arrays = (_dense("x", x, x.shape), _dense("grad", grad, x.shape), _dense("out", out, x.shape))
-    _library().run("gelu_backward", x.numel(), *arrays)
+    arrays = (dense("x", x, x.shape), dense("grad", grad, x.shape), dense("out", out, x.shape))
+    active_library().run("gelu_backward", x.numel(), *arrays)
 
 
 def gather_patches(x: Tensor, patch: Sequence[int], first: int, patches: Tensor) -> None:
-    _library().run("gather_patches", *_patch_arguments(x, patch, first, patches))
+    active_library().run("gather_patches", *_patch_arguments(x, patch, first, patches))
 
 
 def scatter_patches(x: Tensor, patch: Sequence[int], first: int, patches: Tensor) -> None:
-    _library().run("scatter_patches", *_patch_arguments(x, patch, first, patches))
+    active_library().run("scatter_patches", *_patch_arguments(x, patch, first, patches))
 
 
-def _library() -> library.Library:
+def active_library() -> library.Library:
     if library.active is None:
         raise BackendError(f"mmswin's CPU operators cannot run: {library.why_inactive}.")
     return library.active
@@ -178,7 +178,7 @@ def _strided(name: str, tensor: Tensor) -> int:
     return tensor.data_ptr()
 
 
-def _dense(name: str, tensor: Tensor, shape: Sequence[int]) -> int:
+def dense(name: str, tensor: Tensor, shape: Sequence[int]) -> int:
     if tensor.shape != shape or not tensor.is_contiguous():
         raise ArgumentError(
             f"{name} must be contiguous and of shape {list(shape)}; "
@@ -187,11 +187,11 @@ def _dense(name: str, tensor: Tensor, shape: Sequence[int]) -> int:
     return _strided(name, tensor)
 
 
-def _optional(name: str, tensor: Tensor | None, shape: Sequence[int]) -> int | None:
-    return None if tensor is None else _dense(name, tensor, shape)
+def optional(name: str, tensor: Tensor | None, shape: Sequence[int]) -> int | None:
+    return None if tensor is None else dense(name, tensor, shape)
 
 
-def _sizes(name: str, tensor: Tensor, axes: int) -> torch.Size:
+def sizes(name: str, tensor: Tensor, axes: int) -> torch.Size:
     if tensor.ndim != axes:
         raise ArgumentError(f"{name} must have {axes} axes; got shape {list(tensor.shape)}.")
     return tensor.shape
@@ -200,23 +200,23 @@ def _sizes(name: str, tensor: Tensor, axes: int) -> torch.Size:
 def _operand(name: str, matrix: Tensor, rows: int, columns: int) -> tuple[int, bool]:
     """A matrix's address, and whether it is stored transposed."""
     if matrix.is_contiguous():
-        return _dense(name, matrix, (rows, columns)), False
-    return _dense(f"the transpose of {name}", matrix.t(), (columns, rows)), True
+        return dense(name, matrix, (rows, columns)), False
+    return dense(f"the transpose of {name}", matrix.t(), (columns, rows)), True
 
 
 def _attention_inputs(
     qkv: Tensor, table: Tensor, pad_value: Tensor, geometry: WindowGeometry
 ) -> tuple[object, tuple[int, ...], tuple[int, ...]]:
-    (batch, height, width, tripled), (_, heads) = _sizes("qkv", qkv, 4), _sizes("table", table, 2)
+    (batch, height, width, tripled), (_, heads) = sizes("qkv", qkv, 4), sizes("table", table, 2)
     (rows, columns), (row_shift, column_shift), pad_after_shift = geometry
     if not (0 <= row_shift < rows and 0 <= column_shift < columns):
         raise ArgumentError(f"Each shift must be from 0 to its window minus 1; got {geometry}.")
-    table_address = _dense("table", table, ((2 * rows - 1) * (2 * columns - 1), heads))
+    table_address = dense("table", table, ((2 * rows - 1) * (2 * columns - 1), heads))
     dims = tripled // (3 * heads)
     inputs = (
-        _dense("qkv", qkv, (batch, height, width, 3 * heads * dims)),
+        dense("qkv", qkv, (batch, height, width, 3 * heads * dims)),
         table_address,
-        _dense("pad_value", pad_value, (tripled,)),
+        dense("pad_value", pad_value, (tripled,)),
     )
     shape = library.AttentionShape(
         batch, height, width, heads, dims, rows, columns, row_shift, column_shift, pad_after_shift
@@ -229,25 +229,25 @@ def _norm_inputs(
 ) -> tuple[tuple[object, ...], Sequence[int]]:
     """The arguments that both passes start with, and the shape of the norm's output."""
     channels = x.shape[-1]
-    arrays = (_dense("x", x, x.shape), _dense("the norm's weight", weight, (channels,)))
+    arrays = (dense("x", x, x.shape), dense("the norm's weight", weight, (channels,)))
     if not channels_first:
         return (1, x.numel() // channels, channels, False, eps, *arrays), x.shape
-    batch, height, width, _ = _sizes("x", x, 4)
+    batch, height, width, _ = sizes("x", x, 4)
     return (batch, height * width, channels, True, eps, *arrays), (batch, channels, height, width)
 
 
 def _cosine_inputs(qkv: Tensor, scale: Tensor) -> tuple[int, ...]:
-    (heads,), tokens = _sizes("scale", scale, 1), qkv.shape[:-1]
-    scale_address, dims = _dense("scale", scale, (heads,)), qkv.shape[-1] // (3 * heads)
-    qkv_address = _dense("qkv", qkv, (*tokens, 3 * heads * dims))
+    (heads,), tokens = sizes("scale", scale, 1), qkv.shape[:-1]
+    scale_address, dims = dense("scale", scale, (heads,)), qkv.shape[-1] // (3 * heads)
+    qkv_address = dense("qkv", qkv, (*tokens, 3 * heads * dims))
     return tokens.numel(), heads, dims, qkv_address, scale_address
 
 
 def _patch_arguments(
     x: Tensor, patch: Sequence[int], first: int, patches: Tensor
 ) -> tuple[object, ...]:
-    (batch, height, width, channels), (rows, columns) = _sizes("x", x, 4), patch
-    count = _sizes("patches", patches, 2)[0]
+    (batch, height, width, channels), (rows, columns) = sizes("x", x, 4), patch
+    count = sizes("patches", patches, 2)[0]
     if (
         min(patch) < 1
         or not 0 <= first <= batch * -(-height // rows) * -(-width // columns) - count
@@ -257,7 +257,7 @@ def _patch_arguments(
             f"number {first}."
         )
     shape = library.PatchShape(height, width, channels, *x.stride(), rows, columns)
-    rows_address = _dense("patches", patches, (count, channels * rows * columns))
+    rows_address = dense("patches", patches, (count, channels * rows * columns))
     return shape, first, count, _strided("x", x), rows_address
 
 

@@ -23,6 +23,7 @@ class Team(ctypes.Structure):
 
 AttentionShape = c_int64 * 10
 PatchShape = c_int64 * 9
+FourierShape = c_int64 * (8 + 2 * 25 + 64)
 
 # The arguments after the team, as in csrc/kernels.h.
 _INDEX, _ARRAY = (c_int64,), (c_void_p,)
@@ -34,6 +35,7 @@ _SIGNATURES = {
     "layer_norm_backward": (*3 * _INDEX, c_bool, c_float, *7 * _ARRAY),
     "cosine": (*3 * _INDEX, *3 * _ARRAY),
     "cosine_backward": (*3 * _INDEX, *5 * _ARRAY),
+    "fourier_layers": (FourierShape, c_float, *10 * _ARRAY),
     "gelu": (*_INDEX, *2 * _ARRAY),
     "gelu_backward": (*_INDEX, *3 * _ARRAY),
     "gather_patches": (PatchShape, *2 * _INDEX, *2 * _ARRAY),

@@ -30,6 +30,23 @@ struct PatchShape {
   Index rows, columns;
 };
 
+// Unless it is framed, an array is [batch, height, width, orientations, fields]. Else it is
+// [orientations, batch, height, width, fields], with each orientation at its place.
+struct FourierPlace {
+  Index position, flips_rows, flips_columns;
+};
+struct FourierLayout {
+  Index framed;
+  FourierPlace places[8];
+};
+struct FourierShape {
+  Index batch, height, width, orientations;  // 2, 4 or 8 of them
+  Index inputs, hidden, outputs;             // in fields; hidden is 0 for one layer
+  Index norm_parts;                          // with statistics of their own; 0 for no norm
+  FourierLayout source, target;
+  Index entries[64];  // [orientations, orientations]: the number of a matrix, or -1
+};
+
 // The digest of the sources that this library was built from.
 MMSWIN_API const char* mmswin_source_digest();
 
@@ -94,3 +111,11 @@ MMSWIN_API bool mmswin_gather_patches(Team team, const PatchShape& shape, Index 
                                       const float* map, float* patches);
 MMSWIN_API bool mmswin_scatter_patches(Team team, const PatchShape& shape, Index first, Index count,
                                        float* map, const float* patches);
+
+// out = residual + layers(norm(x)), as fourier.py describes. The biases and residual may be null.
+MMSWIN_API bool mmswin_fourier_layers(Team team, const FourierShape& shape, float eps,
+                                      const float* x, const float* transform,
+                                      const float* norm_weight, const float* norm_bias,
+                                      const float* first_matrices, const float* first_bias,
+                                      const float* second_matrices, const float* second_bias,
+                                      const float* residual, float* out);
