@@ -1,7 +1,7 @@
 """What Swin V1 and V2 share: the arguments, the pyramid, freezing and initialisation."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, TypeVar
@@ -140,8 +140,7 @@ class SwinBackbone(CheckedLoading):
             )
         x = self.patch_embed(x)
         if self.use_abs_pos_embed:
-            size = (x.shape[1], x.shape[2])
-            x = x + resize_position_embedding(self.absolute_pos_embed, self.position_grid, size)
+            x = x + self._positions((x.shape[1], x.shape[2]))
         x = self.drop_after_pos(x)
 
         outputs = []
@@ -198,16 +197,36 @@ class SwinBackbone(CheckedLoading):
     def _make_attention(self, stage: int, windowing: Windowing) -> nn.Module:
         raise NotImplementedError
 
-    def _build_layers(self) -> None:
-        make_norm = partial(build_norm, self.norm_cfg)
-        embed_norm = make_norm(self.embed_dims) if self.patch_norm else None
-        self.patch_embed = PatchEmbed(
-            self.in_channels,
-            self.embed_dims,
-            self.patch_size,
-            embed_norm,
+    def _positions(self, size: tuple[int, int]) -> Tensor:
+        return resize_position_embedding(self.absolute_pos_embed, self.position_grid, size)
+
+    def _make_norm(self, channels: int) -> nn.Module:
+        return build_norm(self.norm_cfg, channels)
+
+    def _make_embedding(self, norm: nn.Module | None) -> nn.Module:
+        sizes = (self.in_channels, self.embed_dims, self.patch_size)
+        return PatchEmbed(*sizes, norm, backend=self.attn_backend)
+
+    def _make_merging(self, stage: int) -> nn.Module:
+        return PatchMerging(
+            self.num_features[stage],
+            self._make_norm if self.patch_norm else None,
+            stride=self.merge_strides[stage],
+            post_norm=self.version == 2,
             backend=self.attn_backend,
         )
+
+    def _make_feed_forward(self, stage: int) -> nn.Module:
+        channels = self.num_features[stage]
+        hidden = int(self.mlp_ratio * channels)
+        return FeedForward(channels, hidden, build_activation(self.act_cfg), self.drop_rate)
+
+    def _block_class(self) -> Callable[..., nn.Module]:
+        return PostNormBlock if self.version == 2 else PreNormBlock
+
+    def _build_layers(self) -> None:
+        embed_norm = self._make_norm(self.num_features[0]) if self.patch_norm else None
+        self.patch_embed = self._make_embedding(embed_norm)
         if self.use_abs_pos_embed:
             rows, columns = self.position_grid
             self.absolute_pos_embed = nn.Parameter(torch.empty(1, rows * columns, self.embed_dims))
@@ -218,30 +237,21 @@ class SwinBackbone(CheckedLoading):
         self.stages = nn.ModuleList()
         for stage in range(last + 1):
             blocks = [self._make_block(stage, index) for index in range(self.depths[stage])]
-            merging = None
-            if stage < last:
-                merging = PatchMerging(
-                    self.num_features[stage],
-                    make_norm if self.patch_norm else None,
-                    stride=self.merge_strides[stage],
-                    post_norm=self.version == 2,
-                    backend=self.attn_backend,
-                )
+            merging = self._make_merging(stage) if stage < last else None
             self.stages.append(SwinStage(blocks, merging))
         for stage in self.norm_indices:
-            self.add_module(f"norm{stage}", make_norm(self.num_features[stage]))
+            self.add_module(f"norm{stage}", self._make_norm(self.num_features[stage]))
 
     def _make_block(self, stage: int, index: int) -> nn.Module:
         channels, window = self.num_features[stage], self.window_sizes[stage]
         shift = self.shift_sizes[stage] if index % 2 else 0
         geometry = WindowGeometry((window, window), (shift, shift), self.pad_after_shift)
-        hidden = int(self.mlp_ratio * channels)
         # Stochastic depth grows linearly over all blocks, whether or not the last stages are built.
         progress = (sum(self.depths[:stage]) + index) / max(sum(self.depths) - 1, 1)
-        return (PostNormBlock if self.version == 2 else PreNormBlock)(
+        return self._block_class()(
             self._make_attention(stage, Windowing(geometry, self.small_map, self.attn_backend)),
-            FeedForward(channels, hidden, build_activation(self.act_cfg), self.drop_rate),
-            partial(build_norm, self.norm_cfg, channels),
+            self._make_feed_forward(stage),
+            partial(self._make_norm, channels),
             drop_path_rate=self.drop_path_rate * progress,
             with_cp=self.with_cp,
         )
@@ -260,7 +270,8 @@ class SwinBackbone(CheckedLoading):
     def _argument_names(cls) -> set[str]:
         return {
             parameter.name
-            for owner in (cls, SwinBackbone)
+            for owner in cls.__mro__
+            if issubclass(owner, SwinBackbone)
             for parameter in inspect.signature(owner).parameters.values()
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         }

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,9 @@ class Windowing(NamedTuple):
     backend: str = "auto"
 
 
-class _WindowAttentionBase(nn.Module):
+class WindowAttentionBase(nn.Module):
+    """Projections around the operator. A subclass supplies the position bias."""
+
     def __init__(
         self,
         embed_dims: int,
@@ -47,8 +49,8 @@ class _WindowAttentionBase(nn.Module):
         self.windowing = windowing
         self.scale = scale
         self.attn_drop_rate = attn_drop_rate
-        self.qkv = nn.Linear(embed_dims, 3 * embed_dims, bias=qkv_bias)
-        self.proj = nn.Linear(embed_dims, embed_dims)
+        self.qkv: Any = nn.Linear(embed_dims, 3 * embed_dims, bias=qkv_bias)
+        self.proj: Any = nn.Linear(embed_dims, embed_dims)
         self.proj_drop = nn.Dropout(proj_drop_rate)
 
     def bias_table(self, window: tuple[int, int]) -> Tensor:
@@ -62,6 +64,10 @@ class _WindowAttentionBase(nn.Module):
         # An adapter, a quantised layer or a hook need not map a zero token to the bias.
         padded = self.qkv(x.new_zeros(1, 1, 1, self.embed_dims)).flatten()
         return self.qkv(x), padded
+
+    def finish_projection(self, qkv: Tensor, padded: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """What ``project`` gives, from the results of the ``qkv`` layer alone."""
+        return qkv, padded
 
     def forward(self, x: Tensor) -> Tensor:
         geometry, small_map, backend = self.windowing
@@ -83,7 +89,7 @@ class _WindowAttentionBase(nn.Module):
         return f"heads={self.num_heads}, window={geometry.window}, shift={geometry.shift}"
 
 
-class WindowAttention(_WindowAttentionBase):
+class WindowAttention(WindowAttentionBase):
     """Swin V1: scaled dot products plus a learned table of relative position biases."""
 
     def __init__(
@@ -144,7 +150,7 @@ class WindowAttention(_WindowAttentionBase):
         )
 
 
-class CosineWindowAttention(_WindowAttentionBase):
+class CosineWindowAttention(WindowAttentionBase):
     """Swin V2: cosine similarity at a learned scale, plus a bias that a small network computes."""
 
     MAX_LOGIT_SCALE = math.log(100)
@@ -191,21 +197,25 @@ class CosineWindowAttention(_WindowAttentionBase):
         return self.BIAS_RANGE * torch.sigmoid(at_least_float32(self.cpb_mlp(offsets)))
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        bias = None
-        if self.q_bias is not None and self.v_bias is not None:
-            bias = torch.cat([self.q_bias, torch.zeros_like(self.q_bias), self.v_bias])
-        scale = at_least_float32(self.logit_scale).clamp(max=self.MAX_LOGIT_SCALE).exp().flatten()
+        if is_standard(self.qkv, nn.Linear) and self.qkv.bias is None:
+            weight, bias = self.qkv.weight, self._qkv_bias()
+            if can_fuse(self.windowing.backend, x, weight, bias):
+                qkv = native.project(x, weight, bias, None, None, 0.0, (1, 1))
+                return self._normalise(qkv, bias)
+        return self.finish_projection(*super().project(x))
 
-        if (
-            is_standard(self.qkv, nn.Linear)
-            and self.qkv.bias is None
-            and can_fuse(self.windowing.backend, x, self.qkv.weight, bias, scale)
-        ):
-            qkv, padded = native.project(x, self.qkv.weight, bias, None, None, 0.0, (1, 1)), bias
-        else:
-            qkv, padded = super().project(x)
-            if bias is not None:
-                qkv, padded = qkv + bias.to(qkv.dtype), bias if padded is None else padded + bias
+    def finish_projection(self, qkv: Tensor, padded: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        if (bias := self._qkv_bias()) is not None:
+            qkv, padded = qkv + bias.to(qkv.dtype), bias if padded is None else padded + bias
+        return self._normalise(qkv, padded)
+
+    def _qkv_bias(self) -> Tensor | None:
+        if self.q_bias is None or self.v_bias is None:
+            return None
+        return torch.cat([self.q_bias, torch.zeros_like(self.q_bias), self.v_bias])
+
+    def _normalise(self, qkv: Tensor, padded: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        scale = at_least_float32(self.logit_scale).clamp(max=self.MAX_LOGIT_SCALE).exp().flatten()
         normalise = (
             native.cosine if can_fuse(self.windowing.backend, qkv, scale) else normalise_heads
         )

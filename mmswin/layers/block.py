@@ -8,6 +8,7 @@ from torch.utils.checkpoint import checkpoint
 
 from mmswin.layers.attention import WindowAttention
 from mmswin.layers.fusion import (
+    Kind,
     apply_norm,
     can_fuse,
     is_idle_dropout,
@@ -22,13 +23,22 @@ class FeedForward(nn.Module):
     """Two linear layers with an activation between them."""
 
     def __init__(
-        self, embed_dims: int, hidden_dims: int, activation: nn.Module, drop_rate: float = 0.0
+        self,
+        embed_dims: int,
+        hidden_dims: int,
+        activation: nn.Module,
+        drop_rate: float = 0.0,
+        *,
+        make_linear: Callable[[int, int], nn.Module] = nn.Linear,
+        make_dropout: Callable[[float], nn.Module] = nn.Dropout,
     ) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            nn.Sequential(nn.Linear(embed_dims, hidden_dims), activation, nn.Dropout(drop_rate)),
-            nn.Linear(hidden_dims, embed_dims),
-            nn.Dropout(drop_rate),
+            nn.Sequential(
+                make_linear(embed_dims, hidden_dims), activation, make_dropout(drop_rate)
+            ),
+            make_linear(hidden_dims, embed_dims),
+            make_dropout(drop_rate),
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -57,7 +67,13 @@ class FeedForward(nn.Module):
         return native.feed_forward(x, *linears, norm.weight, norm.bias, draw_scale(x), norm.eps)
 
     def _standard_linears(self) -> tuple[Tensor, Tensor | None, Tensor, Tensor | None] | None:
-        """Both layers' weight and bias, if the network is two linear layers around a GELU."""
+        if (linears := self.around_gelu(nn.Linear, nn.Dropout)) is None:
+            return None
+        up, down = linears
+        return up.weight, up.bias, down.weight, down.bias
+
+    def around_gelu(self, linear: type[Kind], idle: type[nn.Dropout]) -> tuple[Kind, Kind] | None:
+        """Both layers, if the network does nothing but apply two of this class around a GELU."""
         if not (is_standard(self.layers, nn.Sequential) and len(self.layers) == 3):
             return None
         first, down, dropout = self.layers
@@ -65,14 +81,14 @@ class FeedForward(nn.Module):
             return None
         up, activation, inner_dropout = first
         if (
-            is_standard(up, nn.Linear)
-            and is_standard(down, nn.Linear)
+            is_standard(up, linear)
+            and is_standard(down, linear)
             and is_standard(activation, nn.GELU)
             and activation.approximate == "none"
-            and is_idle_dropout(inner_dropout)
-            and is_idle_dropout(dropout)
+            and is_idle_dropout(inner_dropout, idle)
+            and is_idle_dropout(dropout, idle)
         ):
-            return up.weight, up.bias, down.weight, down.bias
+            return up, down
         return None
 
 

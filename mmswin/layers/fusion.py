@@ -96,8 +96,8 @@ def is_standard_norm(norm: object) -> TypeGuard[nn.LayerNorm]:
     )
 
 
-def is_idle_dropout(dropout: object) -> bool:
-    return is_standard(dropout, nn.Dropout) and (dropout.p == 0 or not dropout.training)
+def is_idle_dropout(dropout: object, kind: type[nn.Dropout] = nn.Dropout) -> bool:
+    return is_standard(dropout, kind) and (dropout.p == 0 or not dropout.training)
 
 
 def apply_linear(linear: nn.Module, x: Tensor, backend: str) -> Tensor:

@@ -46,11 +46,11 @@ class PatchMerging(nn.Module):
                 return native.project(x, *weights, None, None, 0.0, (2, 2))
             if is_standard_norm(norm) and can_fuse(backend, x, *weights, norm.weight, norm.bias):
                 return native.project(x, *weights, norm.weight, norm.bias, norm.eps, (2, 2))
-        x = _join_neighbours(x, self.stride)
+        x = join_neighbours(x, self.stride)
         return apply_linear(linear, x if norm is None else apply_norm(norm, x, backend), backend)
 
 
-def _join_neighbours(x: Tensor, stride: int) -> Tensor:
+def join_neighbours(x: Tensor, stride: int) -> Tensor:
     """``[B, H, W, C]`` to ``[B, ceil(H / stride), ceil(W / stride), 4C]``, padded with zeros.
 
     The order is OpenMMLab's: for each channel, top-left, top-right, bottom-left, bottom-right.
