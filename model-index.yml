@@ -87,3 +87,18 @@ Models:
   - Name: vit-d6_patternnet-256x256
     In Collection: mmswin
     Config: configs/equivariant_vit/vit-d6_patternnet-256x256.py
+  - Name: cascade-mask-rcnn_swin-t-d4_fpn_3x_coco
+    In Collection: mmswin
+    Config: configs/equivariant_swin/cascade-mask-rcnn_swin-t-d4_fpn_3x_coco.py
+  - Name: cascade-mask-rcnn_swin-t-lifted-d1_fpn_3x_coco
+    In Collection: mmswin
+    Config: configs/equivariant_swin/cascade-mask-rcnn_swin-t-lifted-d1_fpn_3x_coco.py
+  - Name: equivariant-upernet_swin-micro-d4_cpu_ade20k-128x128
+    In Collection: mmswin
+    Config: configs/equivariant_swin/equivariant-upernet_swin-micro-d4_cpu_ade20k-128x128.py
+  - Name: equivariant-upernet_swin-t-d4_160k_ade20k-512x512
+    In Collection: mmswin
+    Config: configs/equivariant_swin/equivariant-upernet_swin-t-d4_160k_ade20k-512x512.py
+  - Name: equivariant-upernet_swin-t-lifted-d1_160k_ade20k-512x512
+    In Collection: mmswin
+    Config: configs/equivariant_swin/equivariant-upernet_swin-t-lifted-d1_160k_ade20k-512x512.py

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from mmswin.backbones import SwinTransformer as SwinTransformer
     from mmswin.backbones import SwinTransformerV2 as SwinTransformerV2
     from mmswin.backbones import load_backbone as load_backbone
+    from mmswin.equivariant.swin import EquivariantSwin as EquivariantSwin
+    from mmswin.equivariant.swin import EquivariantSwinV2 as EquivariantSwinV2
     from mmswin.equivariant.vit import EquivariantViT as EquivariantViT
     from mmswin.ops import WindowGeometry as WindowGeometry
     from mmswin.ops import window_attention as window_attention
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "EquivariantSwin": "mmswin.equivariant.swin",
+    "EquivariantSwinV2": "mmswin.equivariant.swin",
     "EquivariantViT": "mmswin.equivariant.vit",
     "SwinTransformer": "mmswin.backbones",
     "SwinTransformerV2": "mmswin.backbones",

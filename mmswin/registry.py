@@ -13,7 +13,7 @@ MODELS = Registry(
     "model",
     parent=ROOT_MODELS,
     scope="mmswin",
-    locations=["mmswin.backbones", "mmswin.equivariant.vit"],
+    locations=["mmswin.backbones", "mmswin.equivariant.swin", "mmswin.equivariant.vit"],
 )
 DATASETS = Registry(
     "dataset", parent=ROOT_DATASETS, scope="mmswin", locations=["mmswin.cls", "mmswin.data.listed"]

@@ -17,6 +17,8 @@ from mmswin.errors import ArgumentError, CheckpointError
 
 # Buffers that follow from the window size. We compute them instead of storing them.
 DERIVED = ("relative_position_index", "relative_coords_table", "attn_mask")
+# The buffer in which an equivariant model records its group.
+DESIGN_KEY = "stored_design"
 
 # What torch.compile, activation checkpointing and FSDP put anywhere in a key.
 _WRAPPERS = re.compile(r"(?<![^.])(_orig_mod|_checkpoint_wrapped_module|_fsdp_wrapped_module)\.")
@@ -77,6 +79,12 @@ def find_swin(
     ``extra_keys`` are what a modified backbone holds beyond Swin's own parameters.
     """
     tensors, within = _select(checkpoint, prefix)
+    if any(key.startswith(within) and key.endswith(DESIGN_KEY) for key in tensors):
+        raise CheckpointError(
+            f"{checkpoint.name} holds an equivariant model, whose weights are tied in a way that "
+            "an ordinary Swin's are not. Load it with the config that trained it; an "
+            "EquivariantSwin's to_stock() then makes an ordinary Swin, where one exists."
+        )
     layout, found_at, version = _recognise(checkpoint, tensors, within)
     file_keys = _relative_names(tensors, found_at)
     described = f"{checkpoint.name} has Swin's keys in the {layout.title} layout, but"

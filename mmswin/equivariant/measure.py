@@ -1,5 +1,6 @@
 """Measuring how far a model is from equivariant, by running it on moved inputs."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mmswin.equivariant.groups import Element, Group
-from mmswin.equivariant.raster import keeps_pixels, turn_image
+from mmswin.equivariant.raster import keeps_pixels, turn_fields, turn_image
 from mmswin.equivariant.vit import EquivariantViT
 
 Action = Callable[[Element, Tensor], Tensor]
@@ -39,7 +40,8 @@ def randomise(model: nn.Module, seed: int = 0) -> None:
         if parameter.ndim == 1:
             parameter.copy_(0.2 * noise + name.endswith("weight"))
         else:
-            parameter.copy_(noise * parameter[0].numel() ** -0.5)
+            outputs = parameter.shape[1 if parameter.ndim == 3 else 0]
+            parameter.copy_(noise * (outputs / parameter.numel()) ** 0.5)
 
 
 @torch.no_grad()
@@ -51,8 +53,8 @@ def compare(
     for element in group.elements[1:]:
         moved = run(element)
         errors[element] = {
-            name: _relative_error(moved[name], act(element, plain[name]))
-            for name, act in actions.items()
+            name: _relative_error(moved[name], actions[name](element, plain[name]))
+            for name in plain
         }
     return errors
 
@@ -64,6 +66,28 @@ def classifier_errors(
         return {"logits": classify(turn_image(element, images))}
 
     return [Errors("image", compare(run, {"logits": unchanged}, group))]
+
+
+def map_errors(name: str, run: Callable[[Tensor], Tensor], images: Tensor, group: Group) -> Errors:
+    """For one output that should move as the image does."""
+    values = compare(lambda g: {name: run(turn_image(g, images))}, {name: turn_image}, group)
+    return Errors("image", values)
+
+
+def pyramid_errors(backbone: Any, images: Tensor, group: Group) -> Errors:
+    """For each of a backbone's maps. Only an equivariant Swin's have orientations to permute."""
+
+    def act(element: Element, maps: Tensor) -> Tensor:
+        is_regular = getattr(backbone, "output", None) == "regular" and element in backbone.group
+        return (
+            turn_fields(backbone.group, element, maps) if is_regular else turn_image(element, maps)
+        )
+
+    def run(element: Element) -> Outputs:
+        maps = backbone(turn_image(element, images))
+        return {f"map {number}": each for number, each in enumerate(maps)}
+
+    return Errors("image", compare(run, defaultdict(lambda: act), group))
 
 
 def vit_errors(
@@ -81,6 +105,7 @@ def vit_errors(
     def outputs(images: Tensor) -> Outputs:
         with recording(vit.norm) as seen:
             logits = classify(images)
+        logits = logits if isinstance(logits, Tensor) else logits[-1]  # a backbone by itself
         return {"patch tokens": seen[0][:, 1:], "class token": seen[0][:, 0], "logits": logits}
 
     def on_samples(element: Element) -> Outputs:

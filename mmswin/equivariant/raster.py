@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmswin.equivariant.groups import Element
+from mmswin.equivariant.groups import Element, Group
 from mmswin.errors import ArgumentError
 from mmswin.ops.precision import at_least_float32
 
@@ -12,6 +12,23 @@ from mmswin.ops.precision import at_least_float32
 def keeps_pixels(element: Element) -> bool:
     """Whether the element maps a square raster onto itself."""
     return element.angle % 90 == 0
+
+
+def square_group(name: str | Group) -> Group:
+    """The named group, which must map a square raster onto itself."""
+    group, square = Group.named(name), Group.named("D4")
+    if not group <= square:
+        raise ArgumentError(
+            f"group='{group}' does not map pixels onto pixels. Use one of "
+            f"{', '.join(map(str, square.subgroups()))}, or for a classifier mmswin.EquivariantViT."
+        )
+    return group
+
+
+def turn_fields(group: Group, element: Element, maps: Tensor) -> Tensor:
+    """Apply an element to ``[B, C, H, W]`` maps whose channels are (orientation, field)."""
+    sources = [group.index(element.inverse() * each) for each in group.elements]
+    return turn_image(element, maps.unflatten(1, (len(group), -1))[:, sources].flatten(1, 2))
 
 
 def turn_image(element: Element, images: Tensor) -> Tensor:

@@ -67,7 +67,9 @@ def test_train_test_check_and_restrict(cli, folders):
     cli("train", *run, "train_cfg.max_epochs=8", "optim_wrapper.optimizer.lr=0.02", "--work-dir=w")
     name, *options = run
     assert re.search(r"top1\W+100", cli("test", name, "w/epoch_8.pth", *options))
-    assert "\nEquivariant to D4" in cli("check-equivariance", name, "w/epoch_8.pth", *options)
+    assert "model is equivariant to D4" in cli(
+        "check-equivariance", name, "w/epoch_8.pth", *options
+    )
 
     options += ["model.backbone.group=C4"]
     assert "restricted_from=['D4']" in cli("test", name, "w/epoch_8.pth", *options, fails=True)

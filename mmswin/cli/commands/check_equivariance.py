@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mmswin.cli import options
+from mmswin.errors import ArgumentError, require_choice
 
 if TYPE_CHECKING:
     from mmswin.equivariant.measure import Errors
-    from mmswin.runs.equivariance import Report
+    from mmswin.runs.equivariance.check import Report
 
 PANEL = "Run"
 
@@ -34,6 +35,17 @@ def command(
     ] = None,
     size: Annotated[str | None, typer.Option(metavar="HxW", help="The input's size.")] = None,
     dtype: Annotated[str, typer.Option(metavar="NAME", help="float64 or float32.")] = "float64",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the predictions beside an ordinary model's."),
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="CONFIG", help="That ordinary model. Default: CONFIG with group C1."),
+    ] = None,
+    baseline_checkpoint: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Its weights. Default: random ones.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
     cfg_options: options.CfgOptions = None,
 ) -> None:
@@ -41,17 +53,33 @@ def command(
 
     The exit status is 1 if an error is larger than rounding explains.
     """
+    import torch
+
     from mmswin.bench.plan import parse_size
-    from mmswin.runs import equivariance
     from mmswin.runs.config import load_config
+    from mmswin.runs.equivariance.check import TOLERANCES, check
+    from mmswin.runs.equivariance.picture import draw
+    from mmswin.runs.equivariance.subject import Subject, without_symmetry
     from mmswin.runs.overrides import parse_options
 
+    require_choice("--dtype", dtype, TOLERANCES)
+    if (baseline or baseline_checkpoint) and not out:
+        raise ArgumentError("A baseline is only drawn. Add --out FILE.png.")
     shape = parse_size(size) if size else None
     with redirect_stdout(sys.stderr):  # what mmengine logs is not the result
         cfg = load_config(config, parse_options(cfg_options or []))
-        report = equivariance.check(
-            cfg, checkpoint, group=group, image=image, size=shape, dtype=dtype
-        )
+        subject = Subject(cfg, checkpoint, getattr(torch, dtype))
+        if out and subject.is_classifier:
+            raise ArgumentError("A classifier has no map to draw. Leave --out out.")
+        subjects = [subject]
+        if out and (baseline or baseline_checkpoint or len(subject.group) > 1):
+            other = load_config(baseline) if baseline else without_symmetry(cfg)
+            subjects.insert(0, Subject(other, baseline_checkpoint, subject.dtype))
+        pixels = subject.test_image(image, shape)
+        report = check(subject, pixels, group)
+        if out:
+            draw(subjects, pixels, report.group, out)
+            print(f"Drew {out}")
     if as_json:
         typer.echo(json.dumps(_as_dict(report), indent=1))
     else:
@@ -62,10 +90,9 @@ def command(
         for table in report.tables:
             typer.echo(f"\n{_as_text(table)}")
         error, element, output = report.worst()
-        verdict = "Equivariant" if report.holds() else "NOT equivariant"
-        typer.echo(
-            f"\n{verdict} to {report.group}: the worst error is {error:.1e} ({output}, {element})."
-        )
+        verdict = f"The {report.part} is {'' if report.holds() else 'NOT '}equivariant"
+        worst = f"the worst error is {error:.1e} ({output}, {element})"
+        typer.echo(f"\n{verdict} to {report.group}: {worst}.")
     raise typer.Exit(0 if report.holds() else 1)
 
 
@@ -84,6 +111,7 @@ def _as_text(table: "Errors") -> str:
 def _as_dict(report: "Report") -> dict[str, Any]:
     return {
         "group": str(report.group),
+        "part": report.part,
         "dtype": report.dtype,
         "size": report.size,
         "equivariant": report.holds(),

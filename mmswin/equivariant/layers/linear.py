@@ -8,6 +8,18 @@ from mmswin.equivariant.groups import Representation
 from mmswin.errors import ArgumentError
 
 
+def block_diagonal_linear(x: Tensor, blocks: list[Tensor], bias: Tensor | None = None) -> Tensor:
+    """Each block on its own run of channels. ``bias`` is the first block's."""
+    # Two axes, because only then does BLAS read a slice of the channels in place.
+    pieces = x.reshape(-1, x.shape[-1]).split([block.shape[1] for block in blocks], dim=1)
+    results = [
+        F.linear(piece, block, None if number else bias)
+        for number, (piece, block) in enumerate(zip(pieces, blocks, strict=True))
+    ]
+    y = torch.cat(results, dim=1) if len(results) > 1 else results[0]
+    return y.view(*x.shape[:-1], y.shape[1])
+
+
 class IrrepLinear(nn.Module):
     """One matrix for each irrep, shared by its components, and a bias on the trivial irrep.
 
@@ -43,14 +55,7 @@ class IrrepLinear(nn.Module):
             nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        # Two axes, because only then does BLAS read a slice of the channels in place.
-        pieces = x.reshape(-1, x.shape[-1]).split([size for _, size, _ in self._blocks], dim=1)
-        results = [
-            F.linear(piece, block, None if number else self.bias)
-            for number, (piece, block) in enumerate(zip(pieces, self.blocks(), strict=True))
-        ]
-        y = torch.cat(results, dim=1) if len(results) > 1 else results[0]
-        return y.view(*x.shape[:-1], y.shape[1])
+        return block_diagonal_linear(x, self.blocks(), self.bias)
 
     def blocks(self) -> list[Tensor]:
         """The matrices on the diagonal."""

@@ -1,12 +1,8 @@
 """The settings that decide which function a ViT's weights compute."""
 
-import json
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
-
-import torch
-from torch import Tensor
 
 from mmswin.backbones.arguments import integer, positive
 from mmswin.equivariant.groups import Group
@@ -44,15 +40,6 @@ class Design(NamedTuple):
         return self._replace(
             group=str(smaller), restricted_from=[*self.restricted_from, self.group]
         )
-
-    def encode(self) -> Tensor:
-        """JSON as bytes, since every checkpoint format can hold a tensor."""
-        return torch.tensor(list(json.dumps(self._asdict()).encode()), dtype=torch.uint8)
-
-    @classmethod
-    def decode(cls, stored: Tensor) -> "Design":
-        # int(), since a script that halves a checkpoint may cast this too, without loss.
-        return cls(**json.loads(bytes(map(int, stored.tolist()))))
 
 
 def complete(

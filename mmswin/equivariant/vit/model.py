@@ -11,11 +11,13 @@ from torch import Tensor, nn
 from mmswin.backbones import arguments
 from mmswin.backbones.base import InitCfg
 from mmswin.backbones.weights import read_pretrained, split_init_cfg
+from mmswin.checkpoint.detect import DESIGN_KEY
 from mmswin.checkpoint.read import UNNAMED
 from mmswin.equivariant.groups import Group
+from mmswin.equivariant.stored import encode_design, find_model
 from mmswin.equivariant.vit.design import GSetChoice, complete
 from mmswin.equivariant.vit.network import Network
-from mmswin.equivariant.vit.weights import DESIGN_KEY, find_vit, fit_weights
+from mmswin.equivariant.vit.weights import fit_weights
 from mmswin.errors import ArgumentError, UnknownArgumentError, did_you_mean
 from mmswin.registry import MODELS
 
@@ -94,7 +96,7 @@ class EquivariantViT(Network):
         self.head = None
         if num_classes is not None:
             self.head = nn.Linear(self.out_channels, arguments.integer("num_classes", num_classes))
-        self.register_buffer(DESIGN_KEY, design.encode())
+        self.register_buffer(DESIGN_KEY, encode_design(design))
 
     def forward(self, images: Tensor) -> Tensor | tuple[Tensor]:
         channels, size = self.design.in_channels, self.design.img_size
@@ -132,7 +134,9 @@ class EquivariantViT(Network):
             )
         if pretrained:
             checkpoint, own = read_pretrained(pretrained), self.state_dict()
-            given = find_vit(checkpoint.name, checkpoint.model_tensors(), pretrained.get("prefix"))
+            given = find_model(
+                checkpoint.name, checkpoint.model_tensors(), pretrained.get("prefix")
+            )
             fitted = fit_weights(checkpoint.name, given, self.design, own)
             usable = {k: v for k, v in fitted.items() if k in own and v.shape == own[k].shape}
             self.load_state_dict(own | usable)

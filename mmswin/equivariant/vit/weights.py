@@ -1,33 +1,14 @@
-"""Fitting stored weights to a ViT, or refusing them.
-
-Shapes cannot tell D2 from D2@45, or one attention kind from the other, so each state dict carries
-its model's design.
-"""
+"""Fitting stored weights to a ViT, or refusing them."""
 
 from collections.abc import Mapping
 
 from torch import Tensor
 
-from mmswin.checkpoint.detect import check_values
+from mmswin.checkpoint.detect import DESIGN_KEY, check_values
+from mmswin.equivariant.stored import decode_design, describe, encode_design
 from mmswin.equivariant.vit.design import Design
 from mmswin.equivariant.vit.restriction import restrict_weights
 from mmswin.errors import CheckpointError
-
-DESIGN_KEY = "stored_design"
-
-
-def find_vit(name: str, tensors: Mapping[str, Tensor], prefix: str | None) -> dict[str, Tensor]:
-    """The tensors of the one ViT in a checkpoint, without their prefix."""
-    found = [key.removesuffix(DESIGN_KEY) for key in tensors if key.endswith(DESIGN_KEY)]
-    found = [each for each in found if each.startswith(prefix or "")]
-    if len(found) != 1:
-        raise CheckpointError(
-            f"{name} holds {len(found)} EquivariantViTs, under {found}. Choose one with prefix=."
-            if found
-            else f"{name} holds no EquivariantViT{f' under {prefix!r}' if prefix else ''}. Other "
-            "models' weights do not fit one."
-        )
-    return {key[len(found[0]) :]: v for key, v in tensors.items() if key.startswith(found[0])}
 
 
 def fit_weights(
@@ -39,12 +20,7 @@ def fit_weights(
             f"{name} lacks {DESIGN_KEY}, so it is not the state of an EquivariantViT. Load one "
             "that such a model saved, whole."
         )
-    try:
-        stored = Design.decode(given[DESIGN_KEY])
-    except (ValueError, TypeError) as error:
-        raise CheckpointError(
-            f"{name} has a {DESIGN_KEY} that is damaged, or from a newer mmswin: {error}"
-        ) from error
+    stored = decode_design(name, given[DESIGN_KEY], Design, "EquivariantViT")
     _require_ancestor(name, stored, design)
     body = [key for key in own if key != DESIGN_KEY and not key.startswith("head.")]
     head = {key: value for key, value in given.items() if key.startswith("head.")}
@@ -60,7 +36,7 @@ def fit_weights(
     for key in body:
         if key not in weights or weights[key].shape != own[key].shape:
             raise CheckpointError(f"{name} lacks {key}, or has it in another shape. Save it again.")
-    return {**weights, **head, DESIGN_KEY: design.encode()}
+    return {**weights, **head, DESIGN_KEY: encode_design(design)}
 
 
 def _require_ancestor(name: str, stored: Design, design: Design) -> None:
@@ -74,10 +50,7 @@ def _require_ancestor(name: str, stored: Design, design: Design) -> None:
     ]
     if not differing:
         return
-    theirs, ours = (
-        ", ".join(f"{field}={getattr(each, field)!r}" for field in differing)
-        for each in (stored, design)
-    )
+    theirs, ours = describe(stored, differing), describe(design, differing)
     remedy = "Build the model with those arguments."
     if not is_ancestor and design.lineage[-1] <= stored.lineage[-1]:
         lineage = [*stored.restricted_from, stored.group]

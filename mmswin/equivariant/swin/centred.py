@@ -1,0 +1,122 @@
+"""Heads with invariant scores, as in the equivariant ViT.
+
+All orientations share such a head's windows, so the windows must be symmetric themselves: one lies
+in the middle of each axis, and whole ones follow outward.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mmswin.equivariant.groups import Group, GSet
+from mmswin.equivariant.layers import Constant
+from mmswin.equivariant.raster import square_points
+from mmswin.equivariant.swin.fields import FieldDropout
+from mmswin.equivariant.swin.oriented import MakeLinear
+from mmswin.layers import Windowing
+from mmswin.layers.fusion import apply_linear
+from mmswin.ops import WindowGeometry, window_attention
+
+# The operator has no mask, so each head gets one more channel, in which every query holds this and
+# an empty slot's key its negative. Their score is below -16,000, whose exponential is exactly zero.
+_REPULSION = 128.0
+
+
+def centred_windows(length: int, window: int, shifted: bool) -> list[int]:
+    """The widths of the windows along an axis. Of the two partitions, the shifted has more."""
+    widest = min(length, window)
+    partitions = []
+    for middle in (widest - (length - widest) % 2, length % 2):
+        whole, rest = divmod((length - middle) // 2, window)
+        side = [window] * whole + [rest]
+        partitions.append([width for width in (*reversed(side), middle, *side) if width])
+    return sorted(partitions, key=len)[shifted]
+
+
+class CentredAttention(nn.Module):
+    """A ``'coupled'`` head takes whole fields; an ``'irrepwise'`` one takes one irrep of them."""
+
+    def __init__(
+        self,
+        group: Group,
+        fields: int,
+        num_heads: int,
+        kind: str,
+        windowing: Windowing,
+        make_linear: MakeLinear,
+        *,
+        qkv_bias: bool = True,
+        qk_scale: float | None = None,
+        attn_drop_rate: float = 0.0,
+        proj_drop_rate: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.num_heads, self.kind, self.windowing = num_heads, kind, windowing
+        self.qk_scale, self.attn_drop_rate = qk_scale, attn_drop_rate
+        content, transform = GSet.of_cosets(group, "C1").fourier()
+        self.transform = None if kind == "coupled" else Constant(transform)
+        # How many of a field's values, or of their Fourier coefficients, go to the same heads.
+        self._shares = [len(group)] if kind == "coupled" else [i.dim * n for i, n in content]
+
+        offsets = GSet.of_points(group, square_points(2 * windowing.geometry.window[0] - 1))
+        orbits, orbit_of_offset = offsets.action.amin(0).unique(return_inverse=True)
+        self.orbit_of_offset = Constant(orbit_of_offset)
+        heads = num_heads * len(self._shares)
+        self.relative_position_bias_table = nn.Parameter(torch.empty(len(orbits), heads))
+        self.qkv = make_linear(fields, 3 * fields, qkv_bias)
+        self.proj = make_linear(fields, fields, True)
+        self.proj_drop = FieldDropout(len(group), proj_drop_rate)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.trunc_normal_(self.relative_position_bias_table, std=0.02)
+
+    def forward(self, x: Tensor) -> Tensor:
+        backend = self.windowing.backend
+        qkv = apply_linear(self.qkv, x, backend).unflatten(-1, (sum(self._shares), -1))
+        if self.transform is not None:
+            qkv = self.transform.value.to(qkv.dtype) @ qkv
+        tables = self.relative_position_bias_table[self.orbit_of_offset.value]
+        parts = zip(qkv.split(self._shares, dim=3), tables.split(self.num_heads, 1), strict=True)
+        attended = torch.cat([self._attend(part, table) for part, table in parts], dim=3)
+        if self.transform is not None:
+            attended = self.transform.value.T.to(attended.dtype) @ attended
+        return self.proj_drop(apply_linear(self.proj, attended.flatten(3), backend))
+
+    def _attend(self, qkv: Tensor, table: Tensor) -> Tensor:
+        """``[B, H, W, share, 3 * fields]`` to ``[B, H, W, share, fields]``."""
+        geometry, _, backend = self.windowing
+        share, window = qkv.shape[3], geometry.window[0]
+        by_head = qkv.unflatten(-1, (3, self.num_heads, -1)).movedim(3, 5).flatten(5)
+        scale = self.qk_scale or by_head.shape[-1] ** -0.5
+        marks = qkv.new_tensor([[_REPULSION, 0, 0], [0, -_REPULSION / scale, 0]])[..., None, None]
+        tokens = torch.cat([by_head, marks[0].expand(*by_head.shape[:-1], 1)], dim=-1).flatten(3)
+        empty = F.pad(marks[1].expand(3, self.num_heads, 1), (by_head.shape[-1], 0)).flatten()
+
+        rows, columns = (
+            _slots(size, window, geometry.shift[0] > 0, qkv) for size in qkv.shape[1:3]
+        )
+        sizes = (int(slots[-1]) + 1 for slots in (rows, columns))
+        laid_out = empty.expand(len(tokens), *sizes, -1).clone()
+        laid_out[:, rows[:, None], columns] = tokens
+        attended = window_attention(
+            laid_out,
+            table,
+            WindowGeometry(geometry.window),
+            pad_value=empty,
+            scale=scale,
+            dropout_p=self.attn_drop_rate if self.training else 0.0,
+            backend=backend,
+        )[:, rows[:, None], columns]
+        values = attended.unflatten(-1, (self.num_heads, -1))[..., :-1]
+        return values.unflatten(-1, (share, -1)).transpose(3, 4).flatten(4)
+
+    def extra_repr(self) -> str:
+        return f"{self.kind}, heads={self.num_heads}, window={self.windowing.geometry.window}"
+
+
+def _slots(length: int, window: int, shifted: bool, like: Tensor) -> Tensor:
+    """Where each position goes on an axis whose windows all have the full width."""
+    widths = centred_windows(length, window, shifted)
+    slots = [number * window + at for number, width in enumerate(widths) for at in range(width)]
+    return torch.tensor(slots, device=like.device)

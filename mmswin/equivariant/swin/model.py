@@ -1,0 +1,238 @@
+"""The registered backbones: Swin's own pyramid, built from equivariant parts."""
+
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmswin.backbones import SwinTransformerV2, arguments
+from mmswin.backbones.bricks import build_activation, build_norm
+from mmswin.checkpoint.detect import DESIGN_KEY
+from mmswin.equivariant.groups import Group
+from mmswin.equivariant.raster import square_group, turn_image
+from mmswin.equivariant.stored import encode_design
+from mmswin.equivariant.swin import export
+from mmswin.equivariant.swin.block import EquivariantPreNormBlock
+from mmswin.equivariant.swin.centred import CentredAttention
+from mmswin.equivariant.swin.fields import NORM_SCOPES, FieldDropout, FieldNorm
+from mmswin.equivariant.swin.frames import frames_of
+from mmswin.equivariant.swin.linear import LINEAR_FORMS, GroupLinear
+from mmswin.equivariant.swin.oriented import OrientedAttention, OrientedCosineAttention
+from mmswin.equivariant.swin.patches import FramedPatchEmbed, FramedPatchMerging
+from mmswin.equivariant.swin.weights import Design, EquivariantLoading
+from mmswin.errors import ArgumentError, require_choice
+from mmswin.layers import FeedForward, PostNormBlock, Windowing
+from mmswin.registry import MODELS
+
+
+@MODELS.register_module()
+class EquivariantSwin(EquivariantLoading):
+    """A Swin whose features turn and flip exactly as the image does, at every input size.
+
+    It takes the arguments of ``SwinTransformer``, by keyword, and gives maps of the same shapes.
+
+    Args:
+        group: D4 (quarter turns and flips) or one of its subgroups.
+        output: ``'regular'`` gives every channel, ordered (orientation, field). ``'invariant'``
+            gives each field's mean over the orientations.
+        attention: ``'oriented'`` heads, or on centred windows ``'coupled'`` or ``'irrepwise'``.
+        lift: Give each orientation the whole width and every head, so that an ordinary Swin's
+            checkpoint loads. That costs as many times the compute as the group has elements.
+        cross_weights: Whether linear layers mix orientations. By default, unless ``lift``.
+        norm: Whether a norm's statistics are ``'joint'`` over the orientations, or of each
+            ``'slice'``. By default joint, unless ``lift``.
+        linear: ``'dense'`` or ``'fourier'`` fixes how linear layers compute; the result is the
+            same. ``'auto'`` takes the faster.
+    """
+
+    version = 1
+
+    def __init__(
+        self,
+        group: str | Group = "D4",
+        arch: str | None = None,
+        output: str = "regular",
+        *,
+        attention: str = "oriented",
+        lift: bool = False,
+        cross_weights: bool | None = None,
+        norm: str | None = None,
+        linear: str = "auto",
+        **shared: Any,
+    ) -> None:
+        self.group = square_group(group)
+        lift = arguments.flag("lift", lift)
+        norm = norm or ("slice" if lift else "joint")
+        require_choice("output", output, ("regular", "invariant"))
+        require_choice("attention", attention, ("oriented", "coupled", "irrepwise"))
+        require_choice("norm", norm, NORM_SCOPES)
+        require_choice("linear", linear, LINEAR_FORMS)
+        if lift and (attention, norm) != ("oriented", "slice"):
+            raise ArgumentError(
+                "lift=True makes each orientation an ordinary Swin, which needs "
+                f"attention='oriented' and norm='slice'; got {attention!r} and {norm!r}."
+            )
+        self.design = Design(str(self.group), attention, norm, lift)
+        self.output, self.linear = output, linear
+        cross_weights = not lift if cross_weights is None else cross_weights
+        self.cross_weights = arguments.flag("cross_weights", cross_weights)
+        super().__init__(arch=arch, **shared)
+        self.register_buffer(DESIGN_KEY, encode_design(self.design))
+
+    @property
+    def out_channels(self) -> tuple[int, ...]:
+        """The channels of each output, for a neck's ``in_channels``."""
+        widths = self.num_features if self.output == "regular" else self.num_fields
+        return tuple(widths[stage] for stage in self.out_indices)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        maps = super().forward(x)
+        if self.output == "regular":
+            return maps
+        return tuple(each.unflatten(1, (len(self.group), -1)).mean(1) for each in maps)
+
+    def to_dense(self) -> "EquivariantSwin":
+        """A copy with plain linear layers and joint norms, which computes the same at any size.
+
+        Nothing ties its weights, so further training loses the symmetry.
+        """
+        return export.with_dense_layers(deepcopy(self))
+
+    def to_stock(self) -> export.StockSwin:
+        """The ordinary Swin that computes the same on images of whole windows, if there is one."""
+        return export.to_stock(self)
+
+    def _build_layers(self) -> None:
+        size = len(self.group)
+        if not self.design.lift and self.embed_dims % size:
+            below = self.embed_dims // size * size
+            raise ArgumentError(
+                f"embed_dims={self.embed_dims} is not a multiple of {size}, the size of "
+                f"{self.group}. Use {' or '.join(str(n) for n in (below, below + size) if n)}."
+            )
+        if len(frames_of(self.group).batches) > 1 and len(set(self.patch_size)) > 1:
+            raise ArgumentError(f"{self.group} swaps rows and columns: use a square patch_size.")
+        self.num_fields = [
+            width // (1 if self.design.lift else size) for width in self.num_features
+        ]
+        self.num_features = [fields * size for fields in self.num_fields]
+        super()._build_layers()
+        self.drop_after_pos = FieldDropout(size, self.drop_rate)
+        if self.use_abs_pos_embed:
+            cells = self.absolute_pos_embed.shape[1]
+            self.absolute_pos_embed = nn.Parameter(torch.empty(1, cells, self.num_fields[0]))
+
+    def _positions(self, size: tuple[int, int]) -> Tensor:
+        planes = []
+        for element in self.group.elements:
+            upright = size if element.angle % 180 == 0 else (size[1], size[0])
+            planes.append(turn_image(element, super()._positions(upright).permute(0, 3, 1, 2)))
+        return torch.cat(planes, dim=1).permute(0, 2, 3, 1)
+
+    def _make_norm(self, channels: int) -> nn.Module:
+        ordinary = build_norm(self.norm_cfg, channels // len(self.group))
+        if type(ordinary) is not nn.LayerNorm or ordinary.weight is None or ordinary.bias is None:
+            raise ArgumentError(
+                f"An equivariant Swin's norm_cfg must be dict(type='LN'), with at most eps and "
+                f"requires_grad; got {dict(self.norm_cfg)}."
+            )
+        norm = FieldNorm(
+            len(self.group),
+            len(ordinary.weight),
+            joint=self.design.norm == "joint",
+            eps=ordinary.eps,
+            backend=self.attn_backend,
+        )
+        return norm.requires_grad_(ordinary.weight.requires_grad)
+
+    def _make_linear(self, in_fields: int, out_fields: int, bias: bool = True) -> nn.Module:
+        return GroupLinear(
+            self.group,
+            in_fields,
+            out_fields,
+            bias,
+            cross_weights=self.cross_weights,
+            form=self.linear,
+            backend=self.attn_backend,
+        )
+
+    def _make_embedding(self, norm: nn.Module | None) -> nn.Module:
+        sizes = (self.in_channels, self.num_fields[0], self.patch_size)
+        return FramedPatchEmbed(self.group, *sizes, norm, backend=self.attn_backend)
+
+    def _make_merging(self, stage: int) -> nn.Module:
+        fields, channels = self.num_fields[stage], self.num_features[stage]
+        post_norm = self.version == 2
+        return FramedPatchMerging(
+            self.group,
+            self._make_norm((2 if post_norm else 4) * channels) if self.patch_norm else None,
+            self._make_linear(4 * fields, 2 * fields, bias=False),
+            stride=self.merge_strides[stage],
+            post_norm=post_norm,
+            backend=self.attn_backend,
+        )
+
+    def _make_feed_forward(self, stage: int) -> nn.Module:
+        fields, activation = self.num_fields[stage], build_activation(self.act_cfg)
+        if any(each.numel() > 1 for each in activation.parameters()):
+            raise ArgumentError(f"act_cfg={dict(self.act_cfg)} treats orientations differently.")
+        return FeedForward(
+            fields,
+            int(self.mlp_ratio * fields),
+            activation,
+            self.drop_rate,
+            make_linear=self._make_linear,
+            make_dropout=lambda rate: FieldDropout(len(self.group), rate),
+        )
+
+    def _block_class(self) -> Any:
+        return PostNormBlock if self.version == 2 else EquivariantPreNormBlock
+
+    def _make_attention(self, stage: int, windowing: Windowing) -> nn.Module:
+        sizes, kind = (
+            (self.num_fields[stage], self.heads_per_orientation(stage)),
+            self.design.attention,
+        )
+        options: dict[str, Any] = {**self._attention_options(), "qk_scale": self.qk_scale}
+        if kind != "oriented":
+            return CentredAttention(
+                self.group, *sizes, kind, windowing, self._make_linear, **options
+            )
+        attention = OrientedAttention(*sizes, windowing, **options)
+        attention.orient(self.group, self._make_linear)
+        return attention
+
+    def _attention_options(self) -> dict[str, Any]:
+        return {
+            "qkv_bias": self.qkv_bias,
+            "attn_drop_rate": self.attn_drop_rate,
+            "proj_drop_rate": self.drop_rate,
+        }
+
+    def heads_per_orientation(self, stage: int) -> int:
+        """The fewest that divide the fields, and give ``num_heads`` with all orientations'."""
+        fields, wanted = self.num_fields[stage], self.num_heads[stage]
+        copies = 1 if self.design.lift or self.design.attention == "coupled" else len(self.group)
+        fitting = (n for n in range(1, fields) if fields % n == 0 and n * copies >= wanted)
+        return next(fitting, fields)
+
+
+@MODELS.register_module()
+class EquivariantSwinV2(EquivariantSwin, SwinTransformerV2):
+    """``EquivariantSwin`` with V2's blocks and arguments. Its heads are always oriented."""
+
+    version = 2
+
+    def _make_attention(self, stage: int, windowing: Windowing) -> nn.Module:
+        if self.design.attention != "oriented":
+            raise ArgumentError("EquivariantSwinV2 has only attention='oriented'.")
+        attention = OrientedCosineAttention(
+            self.num_fields[stage],
+            self.heads_per_orientation(stage),
+            windowing,
+            pretrained_window=self.pretrained_window_sizes[stage],
+            **self._attention_options(),
+        )
+        attention.orient(self.group, self._make_linear)
+        return attention

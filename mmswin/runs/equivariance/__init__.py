@@ -1,0 +1,1 @@
+"""Measuring and drawing how a config's model responds to turns and flips."""

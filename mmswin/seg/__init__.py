@@ -1,0 +1,6 @@
+"""What needs mmseg. A config gets it by ``custom_imports = dict(imports=['mmswin.seg'])``."""
+
+from mmswin.seg.heads import EquivariantFCNHead, EquivariantUPerHead
+from mmswin.seg.segmentor import EquivariantEncoderDecoder
+
+__all__ = ["EquivariantEncoderDecoder", "EquivariantFCNHead", "EquivariantUPerHead"]
