@@ -1,22 +1,19 @@
-"""What the accuracy studies share: EuroSAT in memory, its fixed split, training, run records."""
+"""What the classification studies share: EuroSAT in memory, its fixed split, and training."""
 
-import json
 import math
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from filelock import FileLock
 from PIL import Image
 from torch import Tensor, nn
 
 from mmswin.equivariant.groups import Group
 from mmswin.equivariant.raster import turn_image
-from mmswin.errors import ArgumentError, DataError
+from mmswin.errors import DataError
 
 TRAIN_SHARE, VALIDATION_SHARE = 0.7, 0.1
 _TURNS = Group.named("D4").elements
@@ -76,6 +73,8 @@ def train(
     weight_decay: float,
     undecayed: set[str],
     augment: Callable[[Tensor], Tensor] | None,
+    smoothing: float = 0.0,
+    mixup: bool = False,
 ) -> None:
     """AdamW, with a linear warm-up over a tenth of the steps and a cosine decay."""
     named = dict(model.named_parameters())
@@ -92,10 +91,14 @@ def train(
     model.train()
     for _ in range(epochs):
         for batch in torch.randperm(len(samples.labels)).tensor_split(batches):
-            images = samples.images[batch]
-            logits = model(augment(images) if augment else images)
+            images, targets = samples.images[batch], samples.labels[batch]
+            images = augment(images) if augment else images
+            if mixup:
+                share = float(torch.distributions.Beta(0.4, 0.4).sample())
+                targets = F.one_hot(targets, int(samples.labels.max()) + 1).float()
+                images, targets = (x.lerp(x.roll(1, 0), share) for x in (images, targets))
             optimiser.zero_grad()
-            F.cross_entropy(logits, samples.labels[batch]).backward()
+            F.cross_entropy(model(images), targets, label_smoothing=smoothing).backward()
             optimiser.step()
             schedule.step()
 
@@ -106,19 +109,3 @@ def accuracy(model: nn.Module, samples: Samples) -> float:
     model.eval()
     guesses = torch.cat([model(images).argmax(1) for images in samples.images.split(50)])
     return 100 * float((guesses == samples.labels).double().mean())
-
-
-def recorded(file: Path, settings: dict[str, Any], run: Callable[[], dict[str, Any]]) -> Any:
-    """What ``run`` returns, computed once. Raises ``Timeout`` while another process is on it."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{file}.lock", timeout=0):
-        if not file.exists():
-            start = time.process_time()
-            result = {**run(), "cpu_seconds": time.process_time() - start, "settings": settings}
-            partial = file.with_name(f"{file.name}.partial")
-            partial.write_text(json.dumps(result, indent=1))
-            partial.replace(file)
-    result = json.loads(file.read_text())
-    if result["settings"] != json.loads(json.dumps(settings)):
-        raise ArgumentError(f"{file} is of a run with other settings or data. Use another --out.")
-    return result

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from eurosat import EuroSAT, accuracy, random_turns, recorded, train
+from eurosat import EuroSAT, accuracy, random_turns, train
 from filelock import Timeout
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from records import Result, mean_and_deviation, recorded
 
 from mmswin.equivariant.vit import EquivariantViT
 from mmswin.errors import MMSwinError
@@ -25,8 +26,6 @@ SHARED = {"img_size": 64, "patch_size": 16, "depth": 3, "num_heads": 2, "mlp_rat
 EPOCHS = {10: 50, 40: 25, 100: 16}  # by the percentage of the training split
 LEARNING_RATES = (1e-3, 3e-3, 1e-2)
 RUNS_AT_10 = 3
-
-Result = dict[str, Any]
 
 
 class Entry(NamedTuple):
@@ -109,19 +108,16 @@ def table(cells: dict[tuple[str, int], list[Result]]) -> str:
     ]
     for entry in ENTRIES:
         runs = cells[entry.name, 10]
-        scores = [_mean_and_deviation(cells.get((entry.name, percent), [])) for percent in EPOCHS]
+        scores = [
+            mean_and_deviation([run["test"] for run in cells.get((entry.name, percent), [])])
+            for percent in EPOCHS
+        ]
         seconds = statistics.median(run["cpu_seconds"] for run in runs)
         lines.append(
             f"| {entry.label} | {entry.arguments['embed_dims']} | {runs[0]['parameters']:,} | "
             f"{runs[0]['settings']['lr']:g} | {' | '.join(scores)} | {seconds:.0f} |"
         )
     return "\n".join(lines) + "\n"
-
-
-def _mean_and_deviation(runs: list[Result]) -> str:
-    scores = [run["test"] for run in runs]
-    deviation = f" ± {statistics.stdev(scores):.1f}" if len(scores) > 1 else ""
-    return f"{statistics.mean(scores):.1f}{deviation}" if scores else ""
 
 
 def plot(cells: dict[tuple[str, int], list[Result]]) -> Figure:
