@@ -31,8 +31,8 @@ _SPLIT_WORDS = {
 }
 LISTS_FOLDER = "data_lists"  # in a work folder
 _SKIPPED_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "work_dirs", LISTS_FOLDER)
-# What `mmswin predict` writes, which may lie beside the images that it read.
-_PREDICTIONS = (".pred.png", ".pred.json", ".labels.png")
+# What `predict` and `attention` write, which may lie beside the images that they read.
+_PREDICTIONS = (".pred.png", ".pred.json", ".labels.png", ".attention.png", "results.ids.json")
 
 
 @dataclass

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from mmswin.runs import prediction, preflight, toolboxes
+from mmswin.runs import preflight, toolboxes
 from mmswin.runs.config import load_config
-from mmswin.runs.predictor import Predictor
 from mmswin.runs.training import train
 
 _TRAINING_SCENES, _HELD_OUT_SCENES, _PICTURES = 600, 60, 4
@@ -43,9 +42,13 @@ _PARTS = (
 
 
 def run_demo(work_dir: Path, steps: int | None, say: Callable[[str], None]) -> None:
-    for toolbox in toolboxes.EXTRAS:
+    for toolbox in ("mmdet", "mmseg"):
         toolboxes.require(toolbox)
-    from mmswin.runs import scenes  # needs pycocotools, which comes with mmdet
+    # These need the packages that come with the toolboxes.
+    from mmswin.runs import scenes
+    from mmswin.runs.prediction.predictor import Predictor
+    from mmswin.runs.prediction.sources import find_images
+    from mmswin.runs.prediction.writing import Options, predict
 
     started = time.monotonic()
     data = work_dir / "scenes"
@@ -53,7 +56,7 @@ def run_demo(work_dir: Path, steps: int | None, say: Callable[[str], None]) -> N
     say(f"Drawing {_TRAINING_SCENES} training and {_HELD_OUT_SCENES} held-out scenes in {data}")
     scenes.write_scenes(data, "train", _TRAINING_SCENES, seed=0)
     scenes.write_scenes(data, "val", _HELD_OUT_SCENES, seed=1)
-    samples = prediction.find_images([data / "images" / "val"])[:_PICTURES]
+    samples = find_images(sorted(data.glob("images/val/*.png"))[:_PICTURES])
 
     results, pictures = [], []
     for part in _PARTS:
@@ -69,8 +72,8 @@ def run_demo(work_dir: Path, steps: int | None, say: Callable[[str], None]) -> N
         scores = [form.format(trained.metrics.get(key, 0.0)) for key, form in part.metrics.items()]
         results.append(f"  {part.title:<20}{', '.join(scores)}")
         out = work_dir / part.folder / "predictions"
-        preflight.make_folder(out, "--work-dir")
-        pictures.append([done.picture for done in prediction.predict(predictor, samples, out, 0.5)])
+        outcomes = predict(predictor, samples, out, Options(score_threshold=0.5))
+        pictures.append([done.picture for done in outcomes])
 
     sheet = work_dir / "predictions.png"
     rows = [np.hstack([np.array(Image.open(file)) for file in row if file]) for row in pictures]
@@ -81,7 +84,7 @@ def run_demo(work_dir: Path, steps: int | None, say: Callable[[str], None]) -> N
         "predict",
         part.config,
         trained.checkpoint,
-        samples[0],
+        next(iter(samples)),
         "--out",
         "predictions",
     ]

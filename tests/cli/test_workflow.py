@@ -137,7 +137,7 @@ def test_predict_keeps_results_apart_and_survives_bad_files(cli, trained, scenes
 
     for _ in range(2):  # the second run must not take the first one's pictures for input
         output = cli("predict", SEGMENTOR, "run/iter_1.pth", photos, "--out", photos, fails=True)
-        assert "broken.jpg: it is damaged" in output
+        assert "broken.jpg: it is no image" in output
         assert "a strip.png, of 2000x3 pixels" in output
         assert "2 of 5 images could not be used" in output
     assert Image.open(photos / "a.labels.png").size == (96, 96)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mmswin.cli import options
+from mmswin.cli import image_options, options
 from mmswin.errors import DataError
 
 PANEL = "Run"
@@ -17,30 +17,42 @@ def command(
     images: Annotated[
         list[Path], typer.Argument(metavar="IMAGES...", help="Image files, or folders of them.")
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the pictures and JSON.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the results.")],
     score_thr: Annotated[
         float, typer.Option(min=0, max=1, help="Leave out detections at or below this score.")
     ] = 0.3,
-    device: Annotated[
-        str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")
+    top_k: Annotated[int, typer.Option(min=1, help="How many classes a classifier reports.")] = 5,
+    annotations: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A COCO file with the ids for a detector's results. Default: the config's.",
+        ),
     ] = None,
+    tile: image_options.Tile = None,
+    tile_scale: image_options.TileScale = None,
+    tile_overlap: image_options.TileOverlap = 0.25,
+    device: image_options.Device = None,
     cfg_options: options.CfgOptions = None,
 ) -> None:
-    """Draw a model's predictions on images, and write them as JSON."""
-    from mmswin.runs import prediction, preflight
+    """Write predictions as pictures, JSON, COCO results and label PNGs. Large images are tiled."""
     from mmswin.runs.config import load_config
     from mmswin.runs.overrides import parse_options
-    from mmswin.runs.predictor import Predictor
+    from mmswin.runs.prediction.sources import find_images
 
-    files = prediction.find_images(images)
-    predictor = Predictor(load_config(config, parse_options(cfg_options or [])), checkpoint, device)
-    preflight.make_folder(out, "--out")
+    files = find_images(images)
+    cfg = load_config(config, parse_options(cfg_options or []))  # which checks for the toolbox
+    from mmswin.runs.prediction.predictor import Predictor
+    from mmswin.runs.prediction.tiling import TileOptions
+    from mmswin.runs.prediction.writing import Options, predict
+
+    chosen = Options(score_thr, top_k, TileOptions(tile, tile_scale, tile_overlap), annotations)
+    outcomes = predict(Predictor(cfg, checkpoint, device), files, out, chosen, image_options.say)
     failures = 0
-    for done, outcome in enumerate(prediction.predict(predictor, files, out, score_thr), start=1):
+    for done, outcome in enumerate(outcomes, start=1):
         failed = outcome.picture is None
         failures += failed
         line = outcome.summary if failed else f"{outcome.picture}: {outcome.summary}"
-        printable = line.encode(errors="backslashreplace").decode()  # file names need not be UTF-8
-        typer.echo(f"[{done}/{len(files)}] {printable}", err=failed)
+        image_options.say(f"[{done}/{len(files)}] {line}", err=failed)
     if failures:
         raise DataError(f"{failures} of {len(files)} images could not be used; see above.")
