@@ -1,0 +1,1 @@
+"""What ``mmswin attention`` does: where one pixel attends in each stage of a Swin."""

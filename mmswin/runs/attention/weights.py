@@ -1,0 +1,115 @@
+"""One token's attention weights, recomputed beside a forward pass that never forms them."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from mmswin.backbones.base import SwinBackbone
+from mmswin.errors import ConfigError
+from mmswin.layers import (
+    CosineWindowAttention,
+    PatchEmbed,
+    PatchMerging,
+    PostNormBlock,
+    PreNormBlock,
+    SwinStage,
+    WindowAttention,
+)
+from mmswin.ops.geometry import SHIFT_MASK, Axis, window_bias
+
+
+class Attended(NamedTuple):
+    """What one token attends to in one block. Pairs are (down, across), and counted in tokens."""
+
+    stage: int
+    block: int
+    stride: tuple[int, int]  # pixels of the input per token
+    axes: tuple[Axis, Axis]
+    token: tuple[int, int]
+    places: tuple[Tensor, Tensor]  # the window's rows and columns; padding lies past the map
+    weights: Tensor  # [heads, rows, columns]; each head's add up to 1
+
+
+def require_ordinary_swin(backbone: nn.Module) -> None:
+    """Refuse a backbone whose tokens or windows may lie elsewhere than this module assumes."""
+    if isinstance(backbone, SwinBackbone) and _has_ordinary_parts(backbone):
+        return
+    name = type(backbone).__name__
+    is_built_in = name == "SwinTransformer" and not isinstance(backbone, SwinBackbone)
+    raise ConfigError(
+        "Attention can be drawn for mmswin.SwinTransformer and mmswin.SwinTransformerV2 with "
+        f"their ordinary blocks, and this model's backbone is {type(backbone).__module__}.{name}."
+        + is_built_in
+        * " For mmdet's or mmseg's, add --cfg-options model.backbone.type=mmswin.SwinTransformer."
+    )
+
+
+def attention_at(backbone: SwinBackbone, image: Tensor, y: float, x: float) -> list[Attended]:
+    """Run the backbone on ``[C, H, W]``, and follow the token over this point in every block."""
+    found: list[Attended] = []
+    stages: Any = backbone.stages
+
+    def note(stage: int, block: int, stride: tuple[int, int], layer: Any, inputs: Any) -> None:
+        token = int(y // stride[0]), int(x // stride[1])
+        axes, places, weights = _attend(layer, inputs[0], token)
+        found.append(Attended(stage, block, stride, axes, token, places, weights))
+
+    with ExitStack() as hooks, torch.no_grad():
+        stride = backbone.patch_size
+        for stage_index, stage in enumerate(stages):
+            for block_index, block in enumerate(stage.blocks):
+                hook = partial(note, stage_index, block_index, stride)
+                hooks.enter_context(block.attn.w_msa.register_forward_pre_hook(hook))
+            if merging := stage.downsample:
+                stride = stride[0] * merging.stride, stride[1] * merging.stride
+        backbone(image[None])
+    return found
+
+
+def _attend(
+    layer: Any, x: Tensor, token: Sequence[int]
+) -> tuple[tuple[Axis, Axis], tuple[Tensor, Tensor], Tensor]:
+    _, height, width, _ = x.shape
+    geometry = layer.windowing.geometry.for_map(height, width, layer.windowing.small_map)
+    axes = geometry.axes(height, width)
+    (rows, row, rows_apart), (columns, column, columns_apart) = (
+        _window_around(axis, position) for axis, position in zip(axes, token, strict=True)
+    )
+    qkv, padded = layer.project(x)
+    window = qkv[0, rows.clamp(max=height - 1)[:, None], columns.clamp(max=width - 1)].cpu()
+    is_padding = (rows >= height)[:, None] | (columns >= width)
+    window[is_padding] = 0 if padded is None else padded.cpu()
+
+    queries, keys, _ = window.unflatten(-1, (3, layer.num_heads, -1)).unbind(2)
+    scores = layer.scale * torch.einsum("hd,rchd->hrc", queries[row, column], keys)
+    bias = window_bias(layer.bias_table(geometry.window), geometry.window).cpu()
+    scores += bias[:, row * len(columns) + column].view_as(scores)
+    scores += SHIFT_MASK * (rows_apart[:, None] | columns_apart)
+    return axes, (rows, columns), scores.flatten(1).softmax(1).view_as(scores)
+
+
+def _window_around(axis: Axis, position: int) -> tuple[Tensor, int, Tensor]:
+    """The positions in a position's window, its own index there, and which the shift masks."""
+    slot = axis.slot(torch.tensor(position))
+    slots = slot // axis.window * axis.window + torch.arange(axis.window)
+    return axis.source(slots), int(slot % axis.window), axis.wrapped(slots) != axis.wrapped(slot)
+
+
+def _has_ordinary_parts(backbone: SwinBackbone) -> bool:
+    if type(backbone).forward is not SwinBackbone.forward:
+        return False
+    stages: Any = backbone.stages
+    return type(backbone.patch_embed) is PatchEmbed and all(
+        type(stage) is SwinStage
+        and type(stage.downsample) in (PatchMerging, type(None))
+        and all(
+            type(block) in (PreNormBlock, PostNormBlock)
+            and type(block.get_submodule("attn.w_msa")) in (WindowAttention, CosineWindowAttention)
+            for block in stage.blocks
+        )
+        for stage in stages
+    )
