@@ -1,5 +1,6 @@
 """The ``mmswin`` command."""
 
+import io
 import os
 import pkgutil
 import sys
@@ -20,6 +21,8 @@ _PANEL_ORDER = ("Run", "Checkpoints", "Environment")
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. A user's mistake ends in a message instead of a traceback."""
     mmswin.compat.activate()
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that its encoding lacks
     try:
         _build_app()(
             args=spell_out(sys.argv[1:] if arguments is None else arguments), prog_name="mmswin"

@@ -1,5 +1,6 @@
 """Listing a data set's files, and what their names say."""
 
+import hashlib
 import json
 import os
 import posixpath
@@ -53,6 +54,13 @@ class Listing:
             f"{flag} {shown(path)} does not exist inside {shown(self.root)}. The data folder must "
             "hold both the images and their labels."
         )
+
+    def fingerprint(self) -> str:
+        """Tells these images from others, wherever they have been moved."""
+        paths = (os.path.join(self.root, file) for file in self.images)
+        sizes = sorted(os.path.getsize(path) for path in paths if os.path.exists(path))
+        names = sorted(composed(posixpath.basename(file)) for file in self.images)
+        return hashlib.sha256(ascii([names, sizes]).encode()).hexdigest()[:16]
 
     def images_under(self, folder: str, flag: str) -> list[str]:
         prefix = f"{self.inside(folder, flag)}/".removeprefix("./")

@@ -1,6 +1,7 @@
 """Class names, from ``--classes`` or from the list that comes with a set of masks."""
 
 import csv
+import io
 import os
 import posixpath
 import re
@@ -32,7 +33,7 @@ def class_name(text: object) -> str:
 
 
 def parse_value(text: str, source: str) -> Value:
-    if not re.fullmatch(_VALUE, text := text.strip()):
+    if not re.fullmatch(_VALUE, text := text.strip().removesuffix(".0")):
         raise DataError(f"{source}: {shown(text)!r} is neither a whole number nor like #ff8000.")
     return text.lower() if text.startswith("#") else int(text)
 
@@ -56,7 +57,8 @@ def find_names(listing: Listing) -> tuple[str, Legend] | None:
 
 
 def _read(path: Path) -> Legend:
-    lines = [line for line in read_text(path, limits.LIST_BYTES).splitlines() if line.strip()]
+    text = io.StringIO(read_text(path, limits.LIST_BYTES), newline=None)
+    lines = [line for line in text if line.strip()]  # with their ends: a table's cell may have one
     reader = _READERS.get(path.name.lower(), _table if path.suffix.lower() == ".csv" else _lines)
     return reader(lines, shown(path))
 

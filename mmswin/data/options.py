@@ -1,7 +1,8 @@
 """The user's answers to what reading a data set would otherwise guess."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import Enum
+from typing import Any
 
 from mmswin.errors import ArgumentError
 
@@ -44,6 +45,12 @@ class ReadOptions:
                 f"--val-fraction must be at least 0 and below 1; got {self.val_fraction:g}."
             )
         self.band_numbers()
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def asks_for_split(self) -> bool:
+        return not self.given().keys().isdisjoint(("val_fraction", "split_by", "split_seed"))
 
     def band_numbers(self) -> list[int] | None:
         if self.bands is None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from mmswin.data.bands import BandReader
 from mmswin.data.dataset import Dataset
 from mmswin.data.files import Listing, folded, list_files
-from mmswin.data.findings import Fault, Findings
+from mmswin.data.findings import ERROR, Fault, Findings
 from mmswin.data.layouts import coco, folders, pairs
 from mmswin.data.layouts.mask_classes import Clues
 from mmswin.data.names import given_names
@@ -56,6 +56,8 @@ def read_dataset(
     dataset = _recognise(listing, options, _layout_asked_for(options, layout), known)
     if options.classes and dataset.layout != Layout.MASKS:
         _choose_classes(dataset, options.classes)
+    if dataset.samples and not dataset.findings.count(ERROR):
+        _require_labels(dataset)
     _choose_bands(dataset, options.band_numbers())
     if dataset.samples and split:
         complete_split(dataset, options)
@@ -107,6 +109,12 @@ def _why_unrecognised(listing: Listing, passed_over: Findings) -> str:
         if kind := _OTHER_FORMATS.get(suffix.lower()):
             lines.append(f"The {suffix} files look like {kind} labels. Export them as COCO JSON.")
     return "\n".join([*lines, *passed_over.describe_problems("warning")])
+
+
+def _require_labels(dataset: Dataset) -> None:
+    if not any(sample.amounts() for sample in dataset.samples):
+        lines = [f"No image of {shown(dataset.root)} has a usable label. Export the labels again."]
+        raise DataError("\n".join([*lines, *dataset.findings.describe_problems("warning")]))
 
 
 def _choose_classes(dataset: Dataset, text: str) -> None:

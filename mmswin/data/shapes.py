@@ -1,5 +1,6 @@
 """COCO's boxes, polygons and run lengths. pycocotools trusts them, and crashes on a bad one."""
 
+import math
 from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -56,23 +57,29 @@ Outline = Runs | list[array]
 
 def polygons_of(segmentation: list[Any]) -> list[array]:
     """The usable polygons, packed: as Python's floats, COCO's own take 1.5 GB."""
-    if segmentation and not isinstance(segmentation[0], list):
+    first = segmentation[0] if segmentation else []
+    if type(first) is not list or (len(first) == 2 and all(map(_is_point, segmentation))):
         segmentation = [segmentation]  # one polygon, without the list around it
-    elif all(isinstance(part, list) and len(part) == 2 for part in segmentation):
-        segmentation = [segmentation]  # the same, as points
     polygons = []
     for numbers in segmentation:
         try:
-            if numbers and isinstance(numbers[0], list):
+            if type(numbers[0]) is list:
                 numbers = [number for point in numbers for number in point]
-            if numbers and isinstance(numbers[0], str):
+            if type(numbers[0]) is str:
                 numbers = [float(number) for number in numbers]
             is_shape = len(numbers) >= 6 and len(numbers) % 2 == 0
-            if is_shape and min(numbers) > -_FARTHEST and max(numbers) < _FARTHEST:
+            # The norm bounds every corner in one quick pass, and is rarely large.
+            if is_shape and (
+                math.hypot(*numbers) < _FARTHEST or max(map(abs, numbers)) < _FARTHEST
+            ):
                 polygons.append(array("d", numbers))
-        except (TypeError, ValueError, LookupError):
+        except (TypeError, ValueError, LookupError, OverflowError):
             continue
     return polygons
+
+
+def _is_point(part: object) -> bool:
+    return isinstance(part, list) and len(part) == 2
 
 
 def runs_of(segmentation: dict[str, Any]) -> Runs | None:

@@ -25,8 +25,7 @@ def complete_split(dataset: Dataset, options: ReadOptions) -> None:
     given = {sample.split for sample in dataset.samples}
     # A folder that has only "val", or only "test", is one pool like any other.
     pool_name = next(name for name in ("train", UNSPLIT, "val", "test") if name in given)
-    is_asked = (options.val_fraction, options.split_by, options.split_seed) != (None,) * 3
-    pooled = {pool_name, UNSPLIT, *["val"] * is_asked}
+    pooled = {pool_name, UNSPLIT, *["val"] * options.asks_for_split()}
     pool = [sample for sample in dataset.samples if sample.split in pooled]
     for sample in pool:
         sample.split = "train"

@@ -1,3 +1,4 @@
+import io
 import json
 import re
 from pathlib import Path
@@ -67,6 +68,12 @@ def test_names_stay_text(cli):
     assert all(text in output for text in [r"[red]a\nb\x1b[2J", names[1], r"gone\nerror: {x}.png"])
     report = json.loads(cli("check-data", root, "--json", fails=True))
     assert [each["name"] for each in report["classes"]] == names
+
+
+def test_a_name_that_the_console_cannot_encode_is_spelled_out(cli, monkeypatch):
+    monkeypatch.setattr("sys.stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    cli("check-data", sets.write_folders(Path("pets"), ["犬", "cat"]))
+    assert rb"\u72ac" in console.buffer.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,10 @@ def test_a_box_only_detector_trains_moves_and_tests_again(cli):
     for config, *flags in ([saved, "--work-dir", "run"], [DETECTOR, "--data", root, *anything]):
         tested = cli("test", config, "run/iter_2.pth", *flags)
         assert line(tested, "Test") == line(output, "Validation")
+        assert "Caution" not in tested
+    content["annotations"] = content["annotations"][1::2]
+    sets.write_coco(root, content)
+    assert "has changed since training" in cli("test", saved, "run/iter_2.pth", "--data", root)
 
 
 @pytest.mark.slow
@@ -163,6 +167,7 @@ def test_a_segmentor_of_five_deep_bands_trains_at_batch_one_and_keeps_its_terms(
     tested = cli("test", SEGMENTOR, "run/iter_3.pth", "--data", "moved")
     assert line(tested, "Test") == line(output, "Validation")
     assert "the val split's 1 image" in tested
+    assert "Caution" not in tested
 
     # Other data is tested whole, and on the scale of the training images.
     other = write_cubes(Path("other"), scale=2)
@@ -206,6 +211,16 @@ def test_a_pipeline_for_cifars_arrays_gets_a_loader_and_a_size(generate):
     assert (class_counts(cfg), cfg.data_preprocessor.num_classes) == ([2], 2)
     assert [built(cfg, split)[0]["inputs"].shape for split in ("train", "val")] == [(3, 32, 32)] * 2
     assert cfg.optim_wrapper.optimizer.lr == 0.1 * 8 / 128  # SGD, and a batch of all 8 images
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_either_loader_turns_a_photo_as_its_mask_lies(generate, suffix):
+    root = sets.write_pairs(Path("d"), image=f"images/{{}}.{suffix}")
+    for seed, file in enumerate(sorted(root.glob("images/*"))):
+        sets.save(file, np.rot90(sets.labels(seed) * 100), exif=sets.exif(6))
+    sample = built(generate(SEGMENTOR, root)[0], "train")[0]
+    labels = sample["data_samples"].gt_sem_seg.data
+    assert ((sample["inputs"] / 100).round() == labels).all()
 
 
 def test_colour_augmentation_goes_with_deep_images(generate):

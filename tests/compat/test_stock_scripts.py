@@ -32,14 +32,15 @@ def python(tmp_path):
         ("mmseg", "upernet_swin-micro_shapes", "mIoU"),
     ],
 )
-def test_train_and_test(python, scenes, tmp_path, toolbox, config, metric):
+def test_train_and_test(cli, python, scenes, tmp_path, toolbox, config, metric):
     tools = Path(importlib.import_module(toolbox).__file__).parent / ".mim" / "tools"
     (tmp_path / "work_dirs/demo").mkdir(parents=True)
     (tmp_path / "work_dirs/demo/scenes").symlink_to(scenes)
     options = ["--work-dir", "run", "--cfg-options", "train_cfg.max_iters=2"]
     options += ["model.test_cfg.rcnn.score_thr=0"] * (toolbox == "mmdet")
     run(python, "-m", "mmswin", "compat", "enable")
-    run(python, tools / "train.py", find_config(config), *options, cwd=tmp_path)
+    cli("train", config, "--data", scenes, "--work-dir", "adapted", "--dry-run")
+    run(python, tools / "train.py", f"adapted/{config}.py", *options, cwd=tmp_path)
     test = [python, tools / "test.py", find_config(config), "run/iter_2.pth", "--show-dir", "shown"]
     drawing = "default_hooks.visualization.interval=1"
     assert metric in run(*test, *options, drawing, cwd=tmp_path).stdout

@@ -279,6 +279,7 @@ def corners(annotation):
     [
         (each("images", id=lambda _: 1), "gives the id 1 to both a.png and b.png"),
         (each("categories", id=lambda _: 1), "gives the id 1 to both cat and dog"),
+        (lambda content: content["annotations"].clear(), "No image .* has a usable label"),
         (lambda content: content.pop("categories"), 'no list of "categories"'),
         (each("annotations", bbox=lambda a: [x / 50 for x in a["bbox"]]), "fractions of the image"),
         (each("annotations", bbox=corners), r"look like \[left, top, right, bottom\]"),

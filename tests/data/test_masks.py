@@ -170,6 +170,11 @@ def test_names_that_come_with_the_masks(tmp_path, file, text, code):
     np.testing.assert_array_equal(as_trained(dataset), clean())
 
 
+def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
+    (write_pairs(tmp_path) / "classes.csv").write_text('id,name\n0.0,a\n1.0,"b,\nc"\n2.0,d\n,\n')
+    assert read(tmp_path).classes == ["a", "b,\nc", "d"]
+
+
 def test_a_mask_of_another_size_is_resized_if_it_has_the_images_shape(tmp_path):
     write_pairs(tmp_path)
     save(tmp_path / "masks/1.png", labels(1)[::2, ::2])

@@ -1,7 +1,7 @@
 """``test --data``: the model stays as it was trained, and the data is read in its terms."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from mmswin.checkpoint.read import read_checkpoint
 from mmswin.data import levels
 from mmswin.data.bands import BandReader
 from mmswin.data.dataset import Dataset, Sample
+from mmswin.data.files import list_files
 from mmswin.data.findings import Findings
 from mmswin.data.layouts.mask_classes import Clues
 from mmswin.data.names import class_name
@@ -22,12 +23,9 @@ from mmswin.data.wording import counted, listed, shown
 from mmswin.errors import ArgumentError, DataError
 from mmswin.runs import overrides, preflight
 from mmswin.runs.adaptation import heads, inputs, parts, sizes, sources
-from mmswin.runs.adaptation.for_training import fingerprint
 from mmswin.runs.adaptation.options import Split
 from mmswin.runs.config_text import read_settings
 from mmswin.runs.settings import blaming
-
-_SPLIT_FLAGS = ("val_fraction", "split_by", "split_seed")
 
 
 def adapt(
@@ -53,39 +51,49 @@ def adapt(
         elif not is_ours:
             heads.set_class_count(cfg, len(classes))
 
-        record = trained.get(parts.RECORD) or {}
-        is_same_place = bool(record) and _is_same(folder, trained.get("data_root"))
-        known_flags = {field.name for field in fields(ReadOptions)}
-        flags = {k: v for k, v in record.get("flags", {}).items() if k in known_flags}
-        given = {key: value for key, value in asdict(reading).items() if value is not None}
-        repeated = flags if is_same_place else {k: flags[k] for k in ["bands"] if k in flags}
-        reading = ReadOptions(**repeated | given)
+        is_known = _is_training_data(folder, trained)
+        reading = _with_training_flags(reading, trained, is_known)
         dataset = sources.read_for(
             cfg, folder, reading, known=_clues(trained, classes), split=False
         )
         _fit_reader(cfg, dataset)
         sources.require_no_errors(dataset, skip_bad)
-
-        is_same_data = bool(record) and record.get("fingerprint") == fingerprint(dataset)
-        if is_same_data or is_same_place:
-            reading = replace(reading, **{k: flags[k] for k in _SPLIT_FLAGS if k in flags} | given)
-        if is_same_data or is_same_place or given.keys() & _SPLIT_FLAGS:
+        if is_known or reading.asks_for_split():
             complete_split(dataset, reading)
-        if is_same_place and not is_same_data:
-            dataset.findings.decide(
-                "Caution",
-                "the images are no longer those of the training run, so some that were trained on "
-                "may be tested. The run's own config, without --data, has its split",
-            )
+        elif parts.RECORD in trained:
+            dataset.findings.decide("Data", "not the images of the training run")
         _use_model_classes(dataset, classes)
         if dataset.layout == Layout.FOLDERS:
             sizes.give_one_size(cfg, dataset)
+        held_out = _test_digest(trained)
         sources.set_sources(cfg, dataset, {"test": _choose_split(dataset, split)})
+        if is_known and not split and _test_digest(cfg) != held_out:
+            dataset.findings.decide(
+                "Caution",
+                "the data or its split has changed since training, so images that were trained on "
+                "may be among these. The run's own config, without --data, has its split",
+            )
     return dataset.findings
 
 
-def _is_same(folder: Path, other: object) -> bool:
-    return isinstance(other, str) and folder.expanduser().resolve() == Path(other).resolve()
+def _is_training_data(folder: Path, trained: Any) -> bool:
+    if not (record := trained.get(parts.RECORD)):
+        return False
+    is_same_place = folder.expanduser().resolve() == Path(trained.get("data_root") or "").resolve()
+    return is_same_place or list_files(folder).fingerprint() == record.get("fingerprint")
+
+
+def _with_training_flags(reading: ReadOptions, trained: Any, is_known: bool) -> ReadOptions:
+    """The training data is read as it was then. Of other data, the same bands are taken."""
+    flags = (trained.get(parts.RECORD) or {}).get("flags", {})
+    names = [field.name for field in fields(ReadOptions)] if is_known else ["bands"]
+    return ReadOptions(**{name: flags[name] for name in names if name in flags} | reading.given())
+
+
+def _test_digest(cfg: Any) -> str:
+    """That of the test list's content, with which its name ends."""
+    file = parts.innermost_dataset(cfg["test_dataloader"]).get("ann_file") or ""
+    return file.rpartition("-")[2]
 
 
 def _model_classes(cfg: Config, meta: Mapping[str, Any]) -> list[str]:

@@ -1,13 +1,11 @@
 """``train --data``: from a recipe and a folder to a config for that folder."""
 
-import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from mmswin.data.dataset import Dataset
-from mmswin.data.files import composed
+from mmswin.data.files import list_files
 from mmswin.data.findings import TOPIC_WIDTH, Findings
 from mmswin.data.options import Layout, ReadOptions
 from mmswin.data.wording import counted, listed, shown
@@ -54,19 +52,16 @@ def adapt(
         schedule.fit_schedule(cfg, recipe, images, options, cfg_options.keys(), findings)
         _fit_norm(cfg, options, findings)
     sources.name_pipelines(cfg)
-    given = {key: value for key, value in asdict(reading).items() if value is not None}
-    cfg[parts.RECORD] = {"fingerprint": fingerprint(dataset), "flags": given, "zoom": zoomed}
+    cfg[parts.RECORD] = {
+        "fingerprint": list_files(folder).fingerprint(),
+        "flags": reading.given(),
+        "zoom": zoomed,
+    }
     title = (
         f"{shown(Path(cfg.filename).stem)}, adapted by `mmswin train --data {shown(dataset.root)}`."
     )
     cfg.set_comment([title, "", *wrapped(findings.describe_decisions(), TOPIC_WIDTH)])
     return findings
-
-
-def fingerprint(dataset: Dataset) -> str:
-    """Tells the training data from other data, wherever it has been moved."""
-    images = sorted((composed(Path(s.file).name), *s.header[:2]) for s in dataset.samples)
-    return hashlib.sha256(ascii(images).encode()).hexdigest()[:16]
 
 
 def _fit_classes(cfg: ReadableConfig, dataset: Dataset) -> None:
