@@ -53,18 +53,23 @@ def test_coco_results_are_those_that_mmdets_evaluator_writes(cli, weights, scene
 
 
 def test_a_tiles_objects_are_placed_in_the_whole_image(cli, weights, scenes):
-    Image.fromarray(mosaic(scenes)).save("both.png")
+    Image.fromarray(mosaic(scenes)[:, 5:]).save("both.png")
     Image.fromarray(mosaic(scenes)[:, 96:]).save("right.png")
-    flags = ["--out", "out", "--score-thr", "0", "--tile", "96", "--cfg-options", *FIND_FOUR]
+    flags = ["--out", "out", "--score-thr", "0", "--tile", "96", "--tile-overlap", "0.05"]
+    flags += ["--cfg-options", *FIND_FOUR, "model.test_cfg.rcnn.max_per_img=20"]
     output = cli("predict", DETECTOR, weights(DETECTOR), "both.png", "right.png", *flags)
-    assert "192x96 pixels in 3x1 tiles" in output
+    assert "187x96 pixels in 2x1 tiles" in output
     assert "images numbered from 1" in output
-    beyond_other_tiles = [one for one in record("right")["objects"] if one["box"][0] >= 48]
+    beyond_other_tiles = [one for one in record("right")["objects"] if one["box"][0] > 6]
     assert beyond_other_tiles
     for one in beyond_other_tiles:
-        (same,) = [other for other in record("both")["objects"] if other["score"] == one["score"]]
-        assert same["box"] == pytest.approx(np.add(one["box"], (96, 0, 96, 0)), abs=0.011)
-        moved = np.pad(coco_mask.decode(one["mask"]), ((0, 0), (96, 0)))
+        box = pytest.approx(np.add(one["box"], (91, 0, 91, 0)).tolist(), abs=0.011)
+        (same,) = [
+            other
+            for other in record("both")["objects"]
+            if (other["label"], other["score"], other["box"]) == (one["label"], one["score"], box)
+        ]
+        moved = np.pad(coco_mask.decode(one["mask"]), ((0, 0), (91, 0)))
         assert (coco_mask.decode(same["mask"]) == moved).all()
 
 
@@ -177,6 +182,7 @@ def test_tiles_keep_the_scale_of_the_images_that_the_model_knows(weights, tmp_pa
         return (grid.side, grid.scale) if grid.tile_count > 1 else None
 
     assert plan((500, 600)) is None
+    assert plan((2, 30_000)) is None
     assert plan((600, 600)) == (192, 0.5)
     assert plan((600, 600), is_photograph=True) is None
     assert plan((600, 600), is_photograph=True, scale=1) == (96, 1)
@@ -187,6 +193,14 @@ def test_tiles_keep_the_scale_of_the_images_that_the_model_knows(weights, tmp_pa
     for wrong in ({"side": 8}, {"side": -5}, {"scale": 0}, {"scale": np.nan}, {"overlap": 1}):
         with pytest.raises(ArgumentError, match="--tile"):
             plan((600, 600), **wrong)
+
+
+def test_an_image_that_the_pipeline_would_enlarge_too_far_is_tiled(weights):
+    cfg = load_config(SEGMENTOR)
+    cfg.test_dataloader.dataset.pipeline[1] = {"type": "Resize", "scale_factor": 2.0}
+    tiler = Tiler(Predictor(cfg, weights(SEGMENTOR)), TileOptions())
+    assert tiler.plan((1000, 1000)).grid.tile_count == 1
+    assert tiler.plan((1100, 1100)).grid[1:] == (512, 128, 2)
 
 
 def test_results_keep_sub_folders_and_never_share_a_name(tmp_path):

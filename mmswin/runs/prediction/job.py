@@ -49,7 +49,7 @@ class Job:
         self._write(self._canvas.objects(kept), objects=objects)
         results.add(self._raster.file, grid.size, found)
         counts = Counter(entry["class"] for entry in objects).most_common()
-        return listed(f"{count} {name}" for name, count in counts) or "nothing"
+        return listed(f"{name} ({count})" for name, count in counts) or "nothing"
 
     def write_regions(self) -> str:
         predictor, grid, canvas = self._predictor, self._raster.grid, self._canvas
@@ -76,7 +76,7 @@ class Job:
         largest_first = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
         regions = [{**self._class(label), "pixels": int(counts[label])} for label in largest_first]
         self._write(canvas.regions(drawn), labels=file.name, regions=regions)
-        return listed(f"{one['class']} {one['pixels'] / counts.sum():.1%}" for one in regions)
+        return listed(f"{one['class']} ({one['pixels'] / counts.sum():.1%})" for one in regions)
 
     def write_classes(self, count: int) -> str:
         with self._looking() as look:
@@ -86,7 +86,7 @@ class Job:
         top = list(zip(best.indices.tolist(), best.values.tolist(), strict=True))
         classes = [{**self._class(label), "score": round(score, 4)} for label, score in top]
         self._write(self._canvas.classes(top), classes=classes)
-        return listed(f"{one['class']} {one['score']:.1%}" for one in classes[:3])
+        return listed(f"{one['class']} ({one['score']:.1%})" for one in classes[:3])
 
     def _class(self, label: int) -> dict[str, Any]:
         return {"label": label, "class": self._predictor.classes[label]}

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import mmcv
 import numpy as np
 from mmengine.dataset import Compose
@@ -69,8 +70,11 @@ class Pipeline:
     def scale_for(self, size: Size) -> float:
         """The factor by which the pipeline resizes an image of this size."""
         results = _loaded(np.zeros(size, np.uint8), Path())
-        for step in filter(_is_resize, self._steps):
-            results = step(results)
+        try:
+            for step in filter(_is_resize, self._steps):
+                results = step(results)
+        except cv2.error:  # a strip that shrinks to no rows, which ``prepare`` reports
+            return 0.0
         return math.sqrt(math.prod(results["img"].shape[:2]) / math.prod(size))
 
     def prepare(self, pixels: np.ndarray, image: Path, scale: float | None) -> dict[str, Any]:

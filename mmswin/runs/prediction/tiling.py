@@ -53,7 +53,8 @@ class Tiler:
         if self._options.side == 0 or self._predictor.scope == "mmpretrain":
             return Plan(whole)
         side, scale_for = self._input_side, self._predictor.pipeline.scale_for
-        if area <= 4 * side**2:  # which spares most runs the look at the config's data
+        # This spares most runs the look at the config's data.
+        if area <= 4 * side**2 and area * scale_for(size) ** 2 <= _LARGEST_WHOLE_INPUT:
             return Plan(whole)
         own = self._own_sizes
         usual = own[len(own) // 2] if own else (side, side)
