@@ -84,10 +84,12 @@ def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        given = [name for name in (*names, "skip_bad", "split") if _is_set(arguments.get(name))]
+        given = [name for name in (*names, "split") if _plain(arguments.get(name)) is not None]
+        given += ["skip_bad"] if arguments.get("skip_bad") else []
         if given and "data" in own and arguments["data"] is None:
+            flag = "with-masks" if arguments.get(given[0]) is False else given[0].replace("_", "-")
             raise ArgumentError(
-                f"--{given[0].replace('_', '-')} applies to --data DIR. Without that, change the "
+                f"--{flag} applies to --data DIR. Without that, change the "
                 "config with --cfg-options."
             )
         for name, group in groups.items():
@@ -106,10 +108,6 @@ def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def _plain(value: Any) -> Any:
     return None if value == [] else getattr(value, "value", value)
-
-
-def _is_set(value: Any) -> bool:
-    return value is not False and _plain(value) is not None
 
 
 def report(findings: "Findings") -> None:

@@ -15,12 +15,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mmengine.config import Config
 from mmengine.optim import OptimWrapper
-from mmengine.registry import DATASETS, PARAM_SCHEDULERS, init_default_scope
+from mmengine.registry import DATASETS, METRICS, PARAM_SCHEDULERS, init_default_scope
 
 from mmswin.runs.catalog import find_config
+from mmswin.runs.config import load_config
 from mmswin.runs.config_text import config_text, read_settings
 from mmswin.runs.settings import nested_dicts
 from tests.data import sets
+from tests.helpers import data_root
 
 DETECTOR, SEGMENTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes", "upernet_swin-micro_shapes"
 RECIPE = "cascade-mask-rcnn_swin-t_fpn_3x_coco"
@@ -94,6 +96,46 @@ def test_mmdet_reads_the_right_labels_and_names_stay_text(generate):
         ]
         assert labels == [[0, 1], [1], [0]]
     assert sets.contents(root) == before
+
+
+def test_perfect_answers_score_1_with_ids_from_0(generate):
+    content = sets.coco()
+    for entry in (*content["images"], *content["categories"], *content["annotations"]):
+        entry.update({key: value - 1 for key, value in entry.items() if key.endswith("id")})
+    sets.write_coco(Path("d"), content, "train.json")
+    cfg, _ = generate(DETECTOR, sets.write_coco(Path("d"), content, "val.json"))
+    dataset, metric = built(cfg, "val"), METRICS.build(cfg.val_evaluator)
+    metric.dataset_meta = dataset.metainfo
+    for index in range(3):
+        sample = dataset[index]["data_samples"]
+        truth = sample.gt_instances
+        found = {
+            "bboxes": truth.bboxes.tensor,
+            "labels": truth.labels,
+            "scores": truth.labels + 1.0,
+        }
+        found["masks"] = truth.masks.to_tensor(torch.bool, "cpu")
+        metric.process({}, [{**sample.metainfo, "pred_instances": found}])
+    scores = metric.evaluate(3)
+    assert (scores["coco/bbox_mAP"], scores["coco/segm_mAP"]) == (1, 1)
+
+
+def test_real_labels_equal_those_of_the_toolboxes_own_data_sets(generate, assets):
+    config = "upernet_swin-micro_cpu_ade20k-128x128"
+    own = load_config(config, {"data_root": str(data_root(assets, config))})
+    ours, theirs = built(generate(config, own.data_root)[0], "val"), built(own, "val")
+    for index in range(len(theirs)):
+        masks = [each[index]["data_samples"].gt_sem_seg.data for each in (ours, theirs)]
+        assert torch.equal(*masks)
+
+    config = "cascade-mask-rcnn_swin-micro_fpn_cpu_coco"
+    own = load_config(config, {"data_root": str(data_root(assets, config))})
+    ours, theirs = built(generate(config, own.data_root)[0], "train"), built(own, "train")
+    assert (len(ours), ours.metainfo["classes"]) == (len(theirs), theirs.metainfo["classes"])
+    for index in range(len(theirs)):
+        objects = [each.get_data_info(index)["instances"] for each in (ours, theirs)]
+        for one, other in zip(*objects, strict=True):
+            assert one == {**other, "bbox": pytest.approx(other["bbox"], abs=0.02)}
 
 
 def test_run_length_masks_reach_a_config_that_keeps_polygons(generate):
@@ -296,6 +338,7 @@ def test_errors_stop_training_unless_skipped(cli, generate):
     ("arguments", "message"),
     [
         (f"{SEGMENTOR} --data d", "holds COCO JSON.*choose a detector"),
+        (f"{DETECTOR} --with-masks", "applies to --data"),
         (f"{DETECTOR} --epochs 3", "--epochs applies to --data"),
         (f"{DETECTOR} --data d --cfg-options data_root=d", "Leave out data_root"),
         (f"{DETECTOR} --data d --work-dir d", "is the data's folder"),

@@ -1,5 +1,6 @@
 """``mmswin train``."""
 
+import shlex
 from typing import Annotated
 
 import typer
@@ -61,3 +62,6 @@ def command(
         if trained.metrics:
             typer.echo(f"Validation: {options.format_metrics(trained.metrics)}")
         typer.echo(f"Checkpoint: {trained.checkpoint or 'none was saved'}")
+        if data and trained.checkpoint:  # CONFIG itself no longer describes the model
+            files = shlex.join([str(saved_path(cfg)), str(trained.checkpoint)])
+            typer.echo(f"Use it: mmswin predict {files} IMAGES --out DIR")
