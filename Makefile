@@ -45,7 +45,7 @@ $(CLASSIC)/bin/python:
 # --no-deps, because pip does not take conda's mmengine-lite for mmengine.
 $(CLASSIC)/.installed: $(BUILD_INPUTS) | $(CLASSIC)/bin/python
 	$(CLASSIC)/bin/python -m pip install --quiet mmdet==3.3.0 mmsegmentation==1.2.2 ftfy regex \
-		'numpy<2' 'opencv-python-headless<4.12' huggingface_hub safetensors tifffile typer \
+		'numpy<2' 'opencv-python-headless<4.12' huggingface_hub msgspec safetensors tifffile typer \
 		hypothesis pytest pytest-xdist
 	$(CLASSIC)/bin/python -m pip install --quiet --no-deps --editable .
 	$(CLASSIC)/bin/mmswin compat enable

@@ -99,6 +99,7 @@ FORMS = {
     "parent named as a class": lambda c: c["categories"].insert(0, {"id": 0, "name": "dog"}),
     "no info": lambda content: content.pop("info"),
     "no area or iscrowd": each("annotations", area=None, iscrowd=None),
+    "area of NaN": each("annotations", area=lambda _: float("nan")),
     "area of 0": each("annotations", area=lambda _: 0),
     "no annotation ids": each("annotations", id=None),
     "no boxes": each("annotations", bbox=None),

@@ -20,6 +20,7 @@ from mmswin.errors import DataError
 
 # COCO's own folder has these beside its instances.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_MANY_OBJECTS = 500_000
 _Entry = dict[str, Any]
 
 
@@ -65,6 +66,8 @@ def _without_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_count()[0] > _MANY_OBJECTS:
+            gc.freeze()  # each later walk would take seconds; they are still freed with their owner
         if was_enabled:
             gc.enable()
 

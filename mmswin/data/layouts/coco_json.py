@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from mmswin.data import limits
 from mmswin.data.files import read_text
 from mmswin.data.names import class_name
@@ -34,8 +36,7 @@ def parse(path: Path) -> CocoFile | None:
     if '"images"' not in text and '"annotations"' not in text:
         return None
     try:
-        # NaN and Infinity are not JSON, but Python writes them.
-        content = json.loads(text, object_hook=_packed, parse_constant=lambda _: None)
+        content = _decoded(text)
     except RecursionError as error:
         raise DataError(f"{shown(path)} is nested too deeply. COCO has five levels.") from error
     except ValueError as error:
@@ -54,8 +55,20 @@ def parse(path: Path) -> CocoFile | None:
     return CocoFile(images, annotations, _names(categories, path))  # type: ignore[arg-type]
 
 
-def _packed(entry: dict[str, Any]) -> dict[str, Any]:
-    if type(segmentation := entry.get("segmentation")) is list:
+def _decoded(text: str) -> Any:
+    """Each annotation is packed as soon as it is read."""
+    try:
+        parts = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        entries = msgspec.json.decode(parts.pop("annotations"), type=list[msgspec.Raw])
+        content = {key: msgspec.json.decode(part) for key, part in parts.items()}
+        return content | {"annotations": [_packed(msgspec.json.decode(each)) for each in entries]}
+    except (msgspec.MsgspecError, KeyError):
+        # Python's parser is slower, but gives a mistake's line, and takes the NaN that it writes.
+        return json.loads(text, object_hook=_packed, parse_constant=lambda _: None)
+
+
+def _packed(entry: Any) -> Any:
+    if type(entry) is dict and type(segmentation := entry.get("segmentation")) is list:
         entry["segmentation"] = polygons_of(segmentation)
     return entry
 
