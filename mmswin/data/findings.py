@@ -38,7 +38,11 @@ class Fault(Enum):
     MASK_RESIZED = WARNING, "Masks have another size than their image, and are resized to it."
     UNLABELLED = WARNING, "Images have no label, and are left out."
     GUESSED_VALUE = WARNING, "A mask value has two possible meanings."
-    SMEARED = WARNING, "Masks are smeared, as by JPEG. Each pixel takes the nearest class."
+    SMEARED = (
+        WARNING,
+        "Masks look smeared, as by JPEG, so each pixel takes the nearest class. If every value is "
+        "a class, name them all with --classes VALUE=NAME,...",
+    )
     UNTRAINED_CLASS = WARNING, "Classes have no training example."
     ALIKE_NAMES = WARNING, "Class names differ only in case, and stay separate classes."
     CLIPPED = NOTE, "Boxes reach outside their image, and are clipped."

@@ -210,6 +210,17 @@ def test_jpeg_smears_take_the_nearest_class(tmp_path, table, suffix):
     assert (found == rings).mean() > 0.99
 
 
+@pytest.mark.parametrize("step", [1, 10])
+def test_thin_lines_are_not_taken_for_smears(tmp_path, step):
+    lines = np.zeros((32, 48), np.uint8)
+    lines[:, :24:2], lines[:, 40:] = np.arange(1, 13) * step, 255
+    write_pairs(tmp_path, lambda _: lines)
+    # Ids with gaps do look like a smear, until they are named.
+    names = ",".join(f"{n * step}=line {n}" for n in range(13)) if step > 1 else None
+    found = as_trained(read(tmp_path, classes=names, ignore="255"))
+    np.testing.assert_array_equal(found[0], np.where(lines == 255, 255, lines // step))
+
+
 def test_ids_in_a_jpeg_cannot_be_recovered(tmp_path):
     write_pairs(tmp_path, lambda x: np.roll(x * 3, 3, (0, 1)), mask="masks/{}.jpg")
     with pytest.raises(DataError, match=r"run into each other.*PNG"):

@@ -56,7 +56,9 @@ def are_colours(masks: Collection[Census]) -> bool:
     return len({index for index, _ in meanings}) < len(meanings)
 
 
-def find_codes(masks: Collection[Census], by_colour: bool) -> tuple[list[int], bool]:
+def find_codes(
+    masks: Collection[Census], by_colour: bool, named: Collection[int]
+) -> tuple[list[int], bool]:
     """The codes that the labellers meant, and whether others are smeared around them."""
     pixels: Counter[int] = Counter()
     flat: Counter[int] = Counter()
@@ -69,9 +71,11 @@ def find_codes(masks: Collection[Census], by_colour: bool) -> tuple[list[int], b
             flat[code] += flat_count
     specks = sum(flat[code] * 100 < count for code, count in pixels.items())
     is_lossy = any(mask.header.format == "JPEG" for mask in masks)
-    # Small objects make specks too, but their ids are dense. Smears lie at both ends of the scale.
-    is_spread = by_colour or max(pixels) > 2 * len(pixels) or max(pixels) == _WHITE
-    if not (specks and is_lossy) and not (specks >= max(8, 0.75 * len(pixels)) and is_spread):
+    # Thin objects make specks too, but their ids are dense. Smears reach both ends of the scale.
+    top = max(pixels.keys() - {_WHITE}, default=0)
+    is_spread = by_colour or top > 2 * len(pixels) or _WHITE - _SMEAR < top < _WHITE
+    is_smeared = specks and (is_lossy or (is_spread and specks >= max(8, 0.75 * len(pixels))))
+    if not is_smeared or pixels.keys() <= {*named, 0, _WHITE}:
         return sorted(pixels), False
     return _peaks(pixels, flat, by_colour), True
 
@@ -98,6 +102,7 @@ def _peaks(pixels: Counter[int], flat: Counter[int], by_colour: bool) -> list[in
         raise DataError(
             f"The masks have {len(pixels):,} values, mostly {listed(common, 8)}, that run into "
             "each other, as after JPEG compression or smooth resizing. Export them again as PNG. "
-            "If these files are not the masks, name those with --mask-dir."
+            "If each is a class, name it with --classes VALUE=NAME,... If these files are not "
+            "masks, pass --mask-dir, or check-data's --layout folders."
         )
     return sorted(peaks)

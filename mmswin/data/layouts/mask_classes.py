@@ -42,7 +42,8 @@ def decide_classes(
     has_palettes = all(mask.values.palette is not None for mask in masks.values())
     names_colours = any(isinstance(value, str) for value in named_values)
     by_colour = are_colours(masks.values()) or (names_colours and has_palettes)
-    codes, is_smeared = find_codes(masks.values(), by_colour)
+    named_codes = [code_of(value) for value in named_values]
+    codes, is_smeared = find_codes(masks.values(), by_colour, named_codes)
     if isinstance(legend, dict):
         legend = _in_terms_of_masks(legend, codes, by_colour)
         if is_smeared and isinstance(legend, dict):
