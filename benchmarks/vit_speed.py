@@ -3,44 +3,20 @@
 python benchmarks/vit_speed.py
 """
 
-import statistics
-import time
-from collections.abc import Callable
-
 import torch
-from torch import Tensor, nn
+from timing import HEADER, row
+from torch import nn
 
 from mmswin.equivariant.groups import Group, Representation
 from mmswin.equivariant.layers import IrrepLinear
 from mmswin.equivariant.vit import EquivariantViT
 
-WIDTH, REPEATS = 768, 7
-
-
-def speedup(dense: Callable[[], object], ours: Callable[[], object]) -> str:
-    """The median of the ratios of calls that take turns, after one of each to warm up."""
-    pairs = [(_seconds(dense), _seconds(ours)) for _ in range(REPEATS + 1)][1:]
-    ratios = sorted(theirs / mine for theirs, mine in pairs)
-    return f"{statistics.median(ratios):.2f}x ({ratios[0]:.2f}-{ratios[-1]:.2f})"
-
-
-def _seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
-def row(label: str, dense: nn.Module, ours: nn.Module, x: Tensor) -> str:
-    with torch.no_grad():
-        inference = speedup(lambda: dense(x), lambda: ours(x))
-    training = speedup(lambda: dense(x).sum().backward(), lambda: ours(x).sum().backward())
-    sizes = [sum(parameter.numel() for parameter in each.parameters()) for each in (dense, ours)]
-    return f"| {label} | 1/{sizes[0] / sizes[1]:.1f} | {inference} | {training} |"
+WIDTH = 768
 
 
 def main() -> None:
     print(f"Width {WIDTH}, float32, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
-    print("| | Parameters | Inference | Training step |\n|---|--:|--:|--:|")
+    print(HEADER)
     tokens = torch.randn(16, 197, WIDTH, requires_grad=True)
     for name in ("D1", "C4", "D4", "D6"):
         group = Group.named(name)
