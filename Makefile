@@ -4,6 +4,10 @@ VENV ?= .venv
 CLASSIC ?= .venv-classic
 BIN = $(VENV)/bin
 PYTEST_FLAGS ?= -n 2 --dist worksteal
+# Where the version of torch or mmcv matters most. CLASSIC_TESTS=tests runs everything.
+CLASSIC_TESTS ?= tests/backbones tests/compat tests/layers tests/ops/test_attention.py \
+	tests/checkpoint/test_whole_models.py tests/cli/test_workflow.py \
+	tests/equivariant/test_swin_weights.py
 BUILD_INPUTS = pyproject.toml setup.py $(shell find mmswin -name '*.c' -o -name '*.cpp' -o -name '*.h')
 
 .PHONY: demo test lint test-classic
@@ -20,9 +24,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The same suite on torch 2.1 with compiled mmcv. Needs micromamba.
+# Tests on torch 2.1 with compiled mmcv. Needs micromamba.
 test-classic: $(CLASSIC)/.installed
-	$(CLASSIC)/bin/python -m pytest $(PYTEST_FLAGS) -m "not packaging"
+	$(CLASSIC)/bin/python -m pytest $(PYTEST_FLAGS) -m "not packaging" $(CLASSIC_TESTS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 10) and sys.exit("mmswin needs Python 3.10 or later: make PYTHON=python3.11")'
