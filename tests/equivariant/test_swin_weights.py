@@ -126,6 +126,7 @@ def test_an_ordinary_swin_refuses_equivariant_weights(tmp_path):
 def test_dense_weights_compute_the_same_at_any_size(changes):
     model, images = small_swin(**changes), torch.randn(1, 3, 29, 43).double()
     dense = model.to_dense()
+    dense.init_weights()
     assert not any(isinstance(each, GroupLinear) for each in dense.modules())
     assert max(map(error, dense(images), model(images))) < 1e-12
 

@@ -97,7 +97,10 @@ class EquivariantSwin(EquivariantLoading):
 
         Nothing ties its weights, so further training loses the symmetry.
         """
-        return export.with_dense_layers(deepcopy(self))
+        dense: Any = export.with_dense_layers(deepcopy(self))
+        # A model around it calls init_weights, which must leave these weights alone.
+        dense.init_cfg, dense._has_loaded = None if self._has_loaded else self.init_cfg, True
+        return dense
 
     def to_stock(self) -> export.StockSwin:
         """The ordinary Swin that computes the same on images of whole windows, if there is one."""
