@@ -268,3 +268,10 @@ def test_other_mistakes_are_named():
         EquivariantViT(embed_dim=96)
     with pytest.raises(ArgumentError, match=r"\[batch, 3, 12, 12\]"):
         small()(images(16))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_low_precision_grid_samples_the_same_places(dtype):
+    grid, x = Grid("hexagonal", Group.named("D6"), 128, 16), images(128, 1).to(dtype)
+    expected = grid(x.float()).to(dtype)
+    assert torch.equal(grid.to(dtype)(x), expected)

@@ -63,7 +63,8 @@ class Grid(nn.Module):
                 offsets, centres = _rings(radius, group), _rings(layers, group) * radius * 3**0.5
             spacing = (img_size - 1) / 2 / (centres[:, None] + offsets).norm(dim=-1).max()
             self.offsets, self.centres = offsets * spacing, centres * spacing
-            self.places = Constant(self.centres[:, None] + self.offsets)
+            # bfloat16 would move a sample by up to a quarter of a pixel.
+            self.places = Constant(self.centres[:, None] + self.offsets, precise=True)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.places is None:
