@@ -165,3 +165,23 @@ def test_stock_swin_computes_the_same_on_whole_windows(group, kind, tmp_path):
 def test_no_stock_swin_is_made_where_it_would_differ(changes, reason):
     with pytest.raises(ArgumentError, match=reason):
         small_swin(**{"window_size": 4, **changes}).to_stock()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: mmswin.EquivariantSwin("C4", **SIZES),
+        lambda: mmswin.EquivariantViT("D2", "hexagonal", 16, depth=1, embed_dims=12),
+    ],
+    ids=["swin", "vit"],
+)
+@torch.no_grad()
+def test_weights_survive_the_meta_device_a_cast_and_averaging(make):
+    source, images = make().eval(), torch.randn(1, 3, 16, 16)
+    source.stored_design.zero_()  # as to_empty may leave it
+    averaged = {key: sum([value / 7] * 7) for key, value in source.state_dict().items()}
+    with torch.device("meta"):
+        assigned, emptied = make(), make()
+    for model in (assigned, emptied.to_empty(device="cpu"), make().type(torch.float32)):
+        model.load_state_dict(averaged, assign=model is assigned)
+        assert error(model.eval()(images)[-1], source(images)[-1]) < 1e-4

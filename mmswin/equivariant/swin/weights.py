@@ -12,10 +12,16 @@ from torch import Tensor
 from mmswin.backbones.base import SwinBackbone
 from mmswin.backbones.weights import read_pretrained, split_init_cfg
 from mmswin.checkpoint.adapt import Target
-from mmswin.checkpoint.detect import DESIGN_KEY, SwinWeights, check_values, without_wrappers
+from mmswin.checkpoint.detect import DESIGN_KEY, SwinWeights, check_values
 from mmswin.checkpoint.read import Checkpoint
 from mmswin.checkpoint.wording import some
-from mmswin.equivariant.stored import decode_design, describe, find_model
+from mmswin.equivariant.stored import (
+    StoresDesign,
+    decode_design,
+    describe,
+    encode_design,
+    find_model,
+)
 from mmswin.errors import CheckpointError
 
 _OUTPUT_NORM = re.compile(r"norm\d+\.")
@@ -29,7 +35,7 @@ class Design(NamedTuple):
     lift: bool
 
 
-class EquivariantLoading(SwinBackbone):
+class EquivariantLoading(SwinBackbone, StoresDesign):
     design: Design
 
     def init_weights(self) -> None:
@@ -38,9 +44,7 @@ class EquivariantLoading(SwinBackbone):
         if not pretrained:
             return super().init_weights()
         checkpoint, prefix = read_pretrained(pretrained), pretrained.get("prefix")
-        if given := find_model(
-            checkpoint.name, without_wrappers(checkpoint.model_tensors()), prefix
-        ):
+        if given := find_model(checkpoint.name, checkpoint.model_tensors(), prefix):
             fitted = self._fit_equivariant(checkpoint.name, given)
             print_log(f"Loaded the equivariant Swin in {checkpoint.name}.", logger="current")
         else:
@@ -85,7 +89,7 @@ class EquivariantLoading(SwinBackbone):
             else value
             for key, value in super()._fit(weights, is_part=is_part, **changes).items()
         }
-        return lifted | {DESIGN_KEY: own[DESIGN_KEY]}
+        return lifted | {DESIGN_KEY: encode_design(self.design)}
 
     def _fit_equivariant(self, name: str, given: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Our values in ``given``. Only the outputs' norms may lack one, as in a classifier's."""
@@ -121,7 +125,7 @@ class EquivariantLoading(SwinBackbone):
                 "model with the sizes, window and cross_weights of the one that was saved."
             )
         check_values(name, fitted)
-        return fitted | {DESIGN_KEY: own[DESIGN_KEY]}
+        return fitted | {DESIGN_KEY: encode_design(self.design, given[DESIGN_KEY].device)}
 
 
 def _with_zero_cross_weights(weight: Tensor, like: Tensor) -> Tensor:

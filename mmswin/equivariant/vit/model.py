@@ -14,7 +14,7 @@ from mmswin.backbones.weights import read_pretrained, split_init_cfg
 from mmswin.checkpoint.detect import DESIGN_KEY
 from mmswin.checkpoint.read import UNNAMED
 from mmswin.equivariant.groups import Group
-from mmswin.equivariant.stored import encode_design, find_model
+from mmswin.equivariant.stored import StoresDesign, encode_design, find_model
 from mmswin.equivariant.vit.design import GSetChoice, complete
 from mmswin.equivariant.vit.network import Network
 from mmswin.equivariant.vit.weights import fit_weights
@@ -23,7 +23,7 @@ from mmswin.registry import MODELS
 
 
 @MODELS.register_module()
-class EquivariantViT(Network):
+class EquivariantViT(Network, StoresDesign):
     """A vision transformer whose prediction is the same for every turn and flip in a group.
 
     Args:
