@@ -9,7 +9,7 @@ from mmengine.model import BaseTTAModel, is_model_wrapper
 from torch import nn
 
 from mmswin.backbones.weights import CheckedLoading
-from mmswin.checkpoint.detect import NoSwinError, find_swin, without_wrappers
+from mmswin.checkpoint.detect import DESIGN_KEY, NoSwinError, find_swin, without_wrappers
 from mmswin.checkpoint.read import Checkpoint
 
 
@@ -40,14 +40,21 @@ def _moved_under(
     prefix: str, backbone: CheckedLoading, model: nn.Module, checkpoint: Checkpoint
 ) -> dict[str, Any]:
     """Keys for ``model`` from a file whose Swin is elsewhere; none if it has no Swin."""
+    tensors = without_wrappers(checkpoint.model_tensors())
+    designs = [key.removesuffix(DESIGN_KEY) for key in tensors if key.endswith(DESIGN_KEY)]
     try:
-        weights = find_swin(checkpoint)
+        is_equivariant = len(designs) == 1 and hasattr(backbone, DESIGN_KEY)
+        weights = None if is_equivariant else find_swin(checkpoint)
     except NoSwinError:
         return {}
-    if f".{weights.prefix}".endswith(f".{prefix}"):  # the same model, inside some wrapper
-        around = weights.prefix.removesuffix(prefix)
-        tensors = without_wrappers(checkpoint.model_tensors())
+    found = designs[0] if weights is None else weights.prefix
+    if f".{found}".endswith(f".{prefix}"):  # the same model, inside some wrapper
+        around = found.removesuffix(prefix)
         return {key.removeprefix(around): tensor for key, tensor in tensors.items()}
+    if weights is None:
+        return {
+            prefix + k.removeprefix(found): v for k, v in tensors.items() if k.startswith(found)
+        }
     own = model.state_dict()
     head = {key.replace("head.", "head.fc."): tensor for key, tensor in weights.head.items()}
     if head and all(key in own and own[key].shape == head[key].shape for key in head):

@@ -185,3 +185,12 @@ def test_weights_survive_the_meta_device_a_cast_and_averaging(make):
     for model in (assigned, emptied.to_empty(device="cpu"), make().type(torch.float32)):
         model.load_state_dict(averaged, assign=model is assigned)
         assert error(model.eval()(images)[-1], source(images)[-1]) < 1e-4
+
+
+@pytest.mark.parametrize("prefix", ["", "backbone.", "_orig_mod.backbone.", "backbone._orig_mod."])
+def test_equivariant_weights_load_into_a_backbone_or_a_whole_model_from_either(prefix, tmp_path):
+    source = small_swin("C2")
+    file = saved(source.state_dict(), tmp_path, prefix)["checkpoint"]
+    for model in (small_swin("C2"), nn.ModuleDict({"backbone": small_swin("C2")})):
+        load_checkpoint(model, file, strict=True)
+        assert all(map(torch.equal, model.parameters(), source.parameters()))

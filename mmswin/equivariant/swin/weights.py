@@ -57,10 +57,14 @@ class EquivariantLoading(SwinBackbone, StoresDesign):
     def _translate(
         self, state_dict: dict[str, Any], prefix: str, origin: Checkpoint, strangers: Sequence[str]
     ) -> None:
-        if prefix + DESIGN_KEY not in state_dict:
+        content = {key: value for key, value in state_dict.items() if key.startswith(prefix)}
+        if not (given := find_model(origin.name, content, None)):
             return super()._translate(state_dict, prefix, origin, strangers)
-        given = {k[len(prefix) :]: v for k, v in state_dict.items() if k.startswith(prefix)}
         fitted = self._fit_equivariant(origin.name, given)
+        if prefix + DESIGN_KEY not in content:  # the backbone of a whole model, or in a wrapper
+            for key in content:
+                del state_dict[key]
+            fitted = fitted if prefix else self.state_dict() | fitted
         return state_dict.update({prefix + key: value for key, value in fitted.items()})
 
     def _is_ready(self, given: Mapping[str, Any], target: Target, **flags: bool) -> bool:

@@ -18,7 +18,7 @@ def fit_weights(
     if DESIGN_KEY not in given:
         raise CheckpointError(
             f"{name} lacks {DESIGN_KEY}, so it is not the state of an EquivariantViT. Load one "
-            "that such a model saved, whole."
+            "that such a model saved, whole. If its keys have another prefix, name it in init_cfg."
         )
     stored = decode_design(name, given[DESIGN_KEY], Design, "EquivariantViT")
     _require_ancestor(name, stored, design)
