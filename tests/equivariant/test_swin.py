@@ -229,3 +229,12 @@ def test_hooks_see_every_layer_in_inference():
 def test_mistakes_are_named(arguments, message):
     with pytest.raises((ArgumentError, TypeError), match=message):
         small_swin(**arguments)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("attention", ["oriented", "coupled"])
+def test_a_traced_model_computes_the_same(attention):
+    model = small_swin("C2", attention=attention, depths=(2,), num_heads=(1,))
+    images = torch.randn(3, 3, 35, 42).double()
+    traced = torch.jit.trace(model, images[:2], check_trace=False)
+    assert error(traced(images)[0], model(images)[0]) < EXACT

@@ -93,11 +93,10 @@ class CentredAttention(nn.Module):
         tokens = torch.cat([by_head, marks[0].expand(*by_head.shape[:-1], 1)], dim=-1).flatten(3)
         empty = F.pad(marks[1].expand(3, self.num_heads, 1), (by_head.shape[-1], 0)).flatten()
 
-        rows, columns = (
-            _slots(size, window, geometry.shift[0] > 0, qkv) for size in qkv.shape[1:3]
-        )
-        sizes = (int(slots[-1]) + 1 for slots in (rows, columns))
-        laid_out = empty.expand(len(tokens), *sizes, -1).clone()
+        # Plain numbers, so a recorded graph takes only the height and width that it saw.
+        slots = [_slots(int(size), window, geometry.shift[0] > 0) for size in qkv.shape[1:3]]
+        rows, columns = (torch.tensor(each, device=qkv.device) for each in slots)
+        laid_out = empty.expand(tokens.shape[0], *(each[-1] + 1 for each in slots), -1).clone()
         laid_out[:, rows[:, None], columns] = tokens
         attended = window_attention(
             laid_out,
@@ -115,8 +114,7 @@ class CentredAttention(nn.Module):
         return f"{self.kind}, heads={self.num_heads}, window={self.windowing.geometry.window}"
 
 
-def _slots(length: int, window: int, shifted: bool, like: Tensor) -> Tensor:
+def _slots(length: int, window: int, shifted: bool) -> list[int]:
     """Where each position goes on an axis whose windows all have the full width."""
     widths = centred_windows(length, window, shifted)
-    slots = [number * window + at for number, width in enumerate(widths) for at in range(width)]
-    return torch.tensor(slots, device=like.device)
+    return [number * window + at for number, width in enumerate(widths) for at in range(width)]
