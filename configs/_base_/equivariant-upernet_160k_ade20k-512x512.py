@@ -8,5 +8,5 @@ model = dict(
     auxiliary_head=dict(type="mmswin.EquivariantFCNHead", group="D4"),
 )
 # Resizing 8-bit pixels rounds rows and columns differently.
-_base_.test_pipeline[0].to_float32 = True
+_base_.test_pipeline[0].to_float32 = _base_.tta_pipeline[0].to_float32 = True
 val_dataloader = test_dataloader = dict(dataset=dict(pipeline=_base_.test_pipeline))

@@ -206,3 +206,10 @@ def test_the_command_claims_only_a_detectors_backbone(cli, tmp_path):
     assert "NOT equivariant to D4" in cli(
         "check-equivariance", "alone.py", "--group=D4", fails=True
     )
+
+
+@pytest.mark.parametrize("name", [each for each in shipped_configs() if "equivariant-up" in each])
+def test_every_pipeline_for_testing_resizes_floats(name):
+    cfg = Config.fromfile(shipped_configs()[name])
+    for pipeline in (cfg.test_pipeline, cfg.tta_pipeline, cfg.test_dataloader.dataset.pipeline):
+        assert pipeline[0].to_float32
