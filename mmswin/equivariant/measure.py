@@ -37,7 +37,7 @@ def randomise(model: nn.Module, seed: int = 0) -> None:
     generator = torch.Generator().manual_seed(seed)
     for name, parameter in model.named_parameters():
         noise = torch.randn(parameter.shape, generator=generator)
-        if parameter.ndim == 1:
+        if parameter.ndim <= 1:
             parameter.copy_(0.2 * noise + name.endswith("weight"))
         else:
             outputs = parameter.shape[1 if parameter.ndim == 3 else 0]

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from mmcv.cnn import Scale
 from mmengine.config import Config
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
@@ -213,3 +214,27 @@ def test_every_pipeline_for_testing_resizes_floats(name):
     cfg = Config.fromfile(shipped_configs()[name])
     for pipeline in (cfg.test_pipeline, cfg.tta_pipeline, cfg.test_dataloader.dataset.pipeline):
         assert pipeline[0].to_float32
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--image=a.png --out=./a.png", "would overwrite --image"),
+        ("--out=picture", "picture format"),
+        ("--out=missing/b.png", "no folder missing"),
+        ("--size=0x3", "at least 1x1"),
+        ("--out=b.png --baseline=alone.py", "must be a segmentor"),
+    ],
+)
+def test_the_command_names_mistakes(cli, tmp_path, arguments, message):
+    Image.effect_noise((9, 9), 50).save("a.png")
+    (tmp_path / "alone.py").write_text(
+        "model = dict(type='mmswin.SwinTransformer', embed_dims=3, depths=[1], num_heads=[1])"
+    )
+    assert message in cli("check-equivariance", NAME, *arguments.split(), *options(), fails=True)
+
+
+def test_a_dense_heads_scalar_is_randomised():
+    scale = Scale()
+    randomise(scale)
+    assert scale.scale != 1

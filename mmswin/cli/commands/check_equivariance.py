@@ -58,14 +58,18 @@ def command(
     from mmswin.bench.plan import parse_size
     from mmswin.runs.config import load_config
     from mmswin.runs.equivariance.check import TOLERANCES, check
-    from mmswin.runs.equivariance.picture import draw
+    from mmswin.runs.equivariance.picture import draw, require_target
     from mmswin.runs.equivariance.subject import Subject, without_symmetry
     from mmswin.runs.overrides import parse_options
 
     require_choice("--dtype", dtype, TOLERANCES)
     if (baseline or baseline_checkpoint) and not out:
         raise ArgumentError("A baseline is only drawn. Add --out FILE.png.")
+    if out:
+        require_target(out, image)
     shape = parse_size(size) if size else None
+    if shape and min(shape) < 1:
+        raise ArgumentError(f"--size must be at least 1x1; got {size}.")
     with redirect_stdout(sys.stderr):  # what mmengine logs is not the result
         cfg = load_config(config, parse_options(cfg_options or []))
         subject = Subject(cfg, checkpoint, getattr(torch, dtype))
@@ -75,6 +79,9 @@ def command(
         if out and (baseline or baseline_checkpoint or len(subject.group) > 1):
             other = load_config(baseline) if baseline else without_symmetry(cfg)
             subjects.insert(0, Subject(other, baseline_checkpoint, subject.dtype))
+            if subjects[0].is_segmentor != subject.is_segmentor or subjects[0].is_classifier:
+                kind = "a segmentor" if subject.is_segmentor else "a detector or a backbone"
+                raise ArgumentError(f"--baseline {baseline} must be {kind}, as {config} is.")
         pixels = subject.test_image(image, shape)
         report = check(subject, pixels, group)
         if out:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from matplotlib import colormaps
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from torch import Tensor
 
@@ -15,6 +16,16 @@ from mmswin.runs.equivariance.subject import Subject, standardised
 
 _CHANGED = torch.tensor([0.9, 0.1, 0.1])
 _WITHOUT_REDS = [0, 1, 4, 5, 8, 9, 10, 11, 14, 15, 16, 17, 18, 19]  # of tab20
+
+
+def require_target(file: Path, image: Path | None) -> None:
+    """Refuse before the slow part, so that no result is lost to a picture that cannot be saved."""
+    if file.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise ArgumentError(f"--out {file} must end in a picture format, such as .png or .pdf.")
+    if not file.parent.is_dir():
+        raise ArgumentError(f"--out {file}: there is no folder {file.parent}. Make it first.")
+    if image and image.exists() and file.exists() and file.samefile(image):
+        raise ArgumentError(f"--out {file} would overwrite --image. Choose another name.")
 
 
 @torch.no_grad()
