@@ -75,6 +75,7 @@ def train(
     augment: Callable[[Tensor], Tensor] | None,
     smoothing: float = 0.0,
     mixup: bool = False,
+    clip: bool = False,
 ) -> None:
     """AdamW, with a linear warm-up over a tenth of the steps and a cosine decay."""
     named = dict(model.named_parameters())
@@ -99,6 +100,8 @@ def train(
                 images, targets = (x.lerp(x.roll(1, 0), share) for x in (images, targets))
             optimiser.zero_grad()
             F.cross_entropy(model(images), targets, label_smoothing=smoothing).backward()
+            if clip:
+                nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimiser.step()
             schedule.step()
 

@@ -15,7 +15,9 @@ def main() -> None:
     ordinary, image = SwinTransformer(arch="tiny"), torch.randn(1, 3, 512, 512)
     for group in ("D1", "C4", "D4"):
         print(row(group, ordinary, EquivariantSwin(group, "tiny"), image), flush=True)
-    peer, ours = (kind(arch="tiny", attn_backend="sdpa") for kind in (SwinTransformer, EquivariantSwin))
+    peer, ours = (
+        kind(arch="tiny", attn_backend="sdpa") for kind in (SwinTransformer, EquivariantSwin)
+    )
     print(row("D4, both without the CPU kernels", peer, ours, image))
 
 

@@ -25,7 +25,8 @@ from mmswin.errors import MMSwinError
 
 PERCENT, RUNS = 10, 3
 MODELS = {"equivariant": "D4", "augmented": "Ordinary, flips and turns", "plain": "Ordinary"}
-CHANGES = {
+_TOGETHER = {"fan_in": True, "patch_norm": False, "deviation": True, "lr": 1e-3}
+CHANGES: dict[str, dict[str, Any]] = {
     "Rate 3e-3, from 1e-3": {"lr": 3e-3},
     "Random shifts of up to 8 pixels": {"shifts": True},
     "Weights start at fan-in^-1/2, not 0.02": {"fan_in": True},
@@ -35,7 +36,9 @@ CHANGES = {
     "Weight decay 0.5, from 0.05": {"weight_decay": 0.5},
     "Stochastic depth 0.2, label smoothing 0.1": {"drop_path_rate": 0.2, "smoothing": 0.1},
     "Mixup": {"mixup": True},
-    "Rate 1e-2": {"lr": 1e-2},
+    "Gradients clipped to length 1": {"clip": True},
+    "A batch norm before the classifier": {"head_norm": True},
+    "Fan-in start, no norms and deviation together, at 1e-3": _TOGETHER,
     "60 epochs, from 30": {"epochs": 60},
 }
 
@@ -52,6 +55,8 @@ class Recipe(NamedTuple):
     deviation: bool = False
     coarse: bool = False
     drop_path_rate: float = 0.0
+    clip: bool = False
+    head_norm: bool = False
 
 
 class Classifier(nn.Module):
@@ -74,7 +79,9 @@ class Classifier(nn.Module):
         )
         self.orientations, self.deviation = 8 if equivariant else 1, recipe.deviation
         fields = self.backbone.out_channels[0] // self.orientations
-        self.head = nn.Linear(fields * (2 if recipe.deviation else 1), classes)
+        pooled = fields * (2 if recipe.deviation else 1)
+        norm = nn.BatchNorm1d(pooled, affine=False) if recipe.head_norm else nn.Identity()
+        self.head = nn.Sequential(norm, nn.Linear(pooled, classes))
         for name, weight in self.backbone.stages.named_parameters():
             if recipe.fan_in and weight.ndim > 1 and name.endswith("weight"):
                 nn.init.normal_(weight, std=(weight.numel() / weight.shape[-2]) ** -0.5)
@@ -100,7 +107,7 @@ class Study:
         """The best recipe, and a cell for the start and for each change. Bold ones were kept."""
         recipe, best, cells = Recipe(), 0.0, []
         for change in [{}, *CHANGES.values()]:
-            tried = recipe._replace(**change)  # type: ignore[arg-type]
+            tried = recipe._replace(**change)
             result = self.run(model, tried, seed=0)
             cells.append(f"{result['validation']:.1f} ({result['train']:.0f})")
             if result["validation"] > best:
@@ -122,7 +129,7 @@ class Study:
             torch.manual_seed(seed)
             network = Classifier(model == "equivariant", recipe, self.data.classes)
             free = {f"backbone.{each}" for each in network.backbone.no_weight_decay()}
-            names = ("epochs", "lr", "weight_decay", "smoothing", "mixup")
+            names = ("epochs", "lr", "weight_decay", "smoothing", "mixup", "clip")
             options: dict[str, Any] = {each: getattr(recipe, each) for each in names}
             train(
                 network, splits["train"], batch_size=32, undecayed=free, augment=augment, **options

@@ -82,8 +82,8 @@ def find_swin(
     if any(key.startswith(within) and key.endswith(DESIGN_KEY) for key in tensors):
         raise CheckpointError(
             f"{checkpoint.name} holds an equivariant model, whose weights are tied in a way that "
-            "an ordinary Swin's are not. Load it with the config that trained it; an "
-            "EquivariantSwin's to_stock() then makes an ordinary Swin, where one exists."
+            "an ordinary Swin's are not. Load it with the config that trained it. (Some "
+            "EquivariantSwins can then be made ordinary, by to_stock().)"
         )
     layout, found_at, version = _recognise(checkpoint, tensors, within)
     file_keys = _relative_names(tensors, found_at)

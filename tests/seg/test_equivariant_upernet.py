@@ -182,7 +182,7 @@ def test_the_command_checks_and_draws_a_segmentor(cli, tmp_path):
     assert "21x30" in printed
     assert "The model is equivariant to D4" in printed
     picture = np.asarray(Image.open(tmp_path / "b.png").convert("RGB")).astype(int)
-    is_red = np.abs(picture - (229, 25, 25)).sum(-1) < 6
+    is_red = picture[..., 0] - picture[..., 1:].max(-1) > 80
     _, ordinary, equivariant = (rows.sum() for rows in np.array_split(is_red[:-30], 3))
     assert (ordinary > 5000, equivariant) == (True, 0)
 

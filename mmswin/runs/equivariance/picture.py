@@ -77,7 +77,8 @@ def _labels(subject: Subject, pixels: Tensor, group: Group) -> list[tuple[Tensor
     cells = []
     for each in labels:
         changed = each != labels[0]
-        picture = torch.where(changed[..., None], _CHANGED, palette[each % len(palette)])
+        colours = palette[each % len(palette)]
+        picture = colours + 0.7 * changed[..., None] * (_CHANGED - colours)
         cells.append((picture, f"{changed.double().mean():.1%} differ"))
     return cells
 
