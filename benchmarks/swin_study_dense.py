@@ -20,7 +20,7 @@ import torch
 from filelock import Timeout
 from mmengine.config import Config
 from mmengine.registry import MODELS, TRANSFORMS
-from records import Result, mean_and_deviation, recorded
+from records import Result, recorded
 
 import mmswin.compat
 from mmswin.errors import MMSwinError
@@ -28,7 +28,7 @@ from mmswin.runs.config import load_config
 from mmswin.runs.evaluation import evaluate
 from mmswin.runs.training import train
 
-RUNS, LEARNING_RATES = 3, (1e-3, 3e-3)
+LEARNING_RATES = (1e-3, 3e-3)
 # Neighbouring slices are alike, so each split is one block, with a gap before the next.
 ISBI_SLICES = {"train": range(18), "val": range(20, 24), "test": range(26, 30)}
 NWPU_SHARES = {"train": slice(0, 15), "val": slice(15, 16), "test": slice(16, 20)}  # twentieths
@@ -146,10 +146,10 @@ def nwpu_config(folder: Path, entry: Entry, out: Path) -> Config:
     return cfg
 
 
-def run(make: Callable[[Path], Config], name: str, lr: float, seed: int, out: Path) -> Result:
+def run(make: Callable[[Path], Config], name: str, lr: float, out: Path) -> Result:
     def measure() -> Result:
         cfg = make(work_dir := out / "work" / name)
-        cfg.work_dir, cfg.randomness = str(work_dir), {"seed": seed}
+        cfg.work_dir, cfg.randomness = str(work_dir), {"seed": 0}
         cfg.optim_wrapper.optimizer.lr = lr
         cfg.train_cfg.val_interval = cfg.default_hooks.checkpoint.interval = cfg.train_cfg.max_iters
         trained = train(cfg.copy())
@@ -164,19 +164,18 @@ def run(make: Callable[[Path], Config], name: str, lr: float, seed: int, out: Pa
 
 
 def isbi_row(folder: Path, entry: Entry, out: Path) -> list[str]:
-    def result(lr: float, seed: int) -> Result:
-        name = f"isbi_{entry.name}_{lr:g}_{seed}"
-        return run(lambda _: isbi_config(folder, entry), name, lr, seed, out)
-
-    lr = max(LEARNING_RATES, key=lambda lr: result(lr, 0)["validation"]["mIoU"])
-    runs = [result(lr, seed) for seed in range(RUNS)]
-    score = mean_and_deviation([each["test"]["mIoU"] for each in runs])
-    return ["ISBI 2012", entry.label, f"{runs[0]['parameters']:,}", f"{lr:g}", f"mIoU {score}"]
+    runs = {
+        lr: run(lambda _: isbi_config(folder, entry), f"isbi_{entry.name}_{lr:g}_0", lr, out)
+        for lr in LEARNING_RATES
+    }
+    lr = max(runs, key=lambda lr: runs[lr]["validation"]["mIoU"])
+    score = f"mIoU {runs[lr]['test']['mIoU']:.1f}"
+    return ["ISBI 2012", entry.label, f"{runs[lr]['parameters']:,}", f"{lr:g}", score]
 
 
 def nwpu_row(folder: Path, entry: Entry, out: Path) -> list[str]:
     lr = LEARNING_RATES[0]
-    found = run(lambda work: nwpu_config(folder, entry, work), f"nwpu_{entry.name}", lr, 0, out)
+    found = run(lambda work: nwpu_config(folder, entry, work), f"nwpu_{entry.name}", lr, out)
     box, mask = (100 * found["test"][f"coco/{kind}_mAP_50"] for kind in ("bbox", "segm"))
     score = f"box AP50 {box:.1f}, mask AP50 {mask:.1f}"
     return ["NWPU VHR-10", entry.label, f"{found['parameters']:,}", f"{lr:g}", score]
@@ -191,7 +190,7 @@ def main() -> None:
     mmswin.compat.activate()
     torch.set_num_threads(1)
     wanted = [(isbi_row, arguments.isbi, entry) for entry in ENTRIES]
-    wanted += [(nwpu_row, arguments.nwpu, entry) for entry in (BOTH, *ENTRIES)]
+    wanted += [(nwpu_row, arguments.nwpu, entry) for entry in (*ENTRIES, BOTH)]
     rows = {}
     for number, (row, folder, entry) in [*enumerate(wanted)] * 2:  # again, for others' results
         with suppress(Timeout):

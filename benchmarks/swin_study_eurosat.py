@@ -25,7 +25,8 @@ from mmswin.errors import MMSwinError
 
 PERCENT, RUNS = 10, 3
 MODELS = {"equivariant": "D4", "augmented": "Ordinary, flips and turns", "plain": "Ordinary"}
-_TOGETHER = {"fan_in": True, "patch_norm": False, "deviation": True, "lr": 1e-3}
+_FITTING = {"fan_in": True, "patch_norm": False, "deviation": True}
+_REGULARISED = {"shifts": True, "weight_decay": 0.5}
 CHANGES: dict[str, dict[str, Any]] = {
     "Rate 3e-3, from 1e-3": {"lr": 3e-3},
     "Random shifts of up to 8 pixels": {"shifts": True},
@@ -38,8 +39,11 @@ CHANGES: dict[str, dict[str, Any]] = {
     "Mixup": {"mixup": True},
     "Gradients clipped to length 1": {"clip": True},
     "A batch norm before the classifier": {"head_norm": True},
-    "Fan-in start, no norms and deviation together, at 1e-3": _TOGETHER,
+    "Changes 3 to 5 together, at 1e-3": {**_FITTING, "lr": 1e-3},
+    "Changes 3 to 6 and 11, at 1e-3": {**_FITTING, "coarse": True, "head_norm": True, "lr": 1e-3},
+    "Changes 1 to 5, 7 and 11": {**_FITTING, **_REGULARISED, "head_norm": True, "lr": 3e-3},
     "60 epochs, from 30": {"epochs": 60},
+    "60 epochs with shifts": {"epochs": 60, "shifts": True},
 }
 
 
@@ -146,11 +150,9 @@ class Study:
 
     def column(self, model: str) -> list[str]:
         recipe, cells = self.tune(model)
-        untuned, tuned = (
-            [self.run(model, each, seed) for seed in range(RUNS)] for each in (Recipe(), recipe)
-        )
-        scores = [mean_and_deviation([run["test"] for run in runs]) for runs in (untuned, tuned)]
-        return [*cells, *scores, f"{tuned[0]['parameters']:,}", f"{tuned[0]['cpu_seconds']:.0f}"]
+        runs = [self.run(model, recipe, seed) for seed in range(RUNS)]
+        score = mean_and_deviation([run["test"] for run in runs])
+        return [*cells, score, f"{runs[0]['parameters']:,}", f"{runs[0]['cpu_seconds']:.0f}"]
 
 
 def main() -> None:
@@ -166,7 +168,8 @@ def main() -> None:
     if len(columns) < len(MODELS):
         print("Other processes are on the remaining runs. The last one will write the results.")
         return
-    labels = ["Start", *CHANGES, "Test, at the start", "Test, tuned", "Parameters", "CPU seconds"]
+    changes = [f"{number}. {name}" for number, name in enumerate(CHANGES, 1)]
+    labels = ["Start", *changes, f"**Test split**, {RUNS} runs", "Parameters", "CPU seconds a run"]
     rows = zip(
         ["", "---", *labels], *([MODELS[m], "--:", *columns[m]] for m in MODELS), strict=True
     )
