@@ -1,8 +1,10 @@
 """Evaluating a checkpoint on a config's test split."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.hooks import Hook
 
 from mmswin.errors import ArgumentError
 from mmswin.runs import preflight
@@ -30,11 +32,12 @@ def use_test_time_augmentation(cfg: Config) -> None:
     cfg.model = {**cfg.tta_model, "module": cfg.model}
 
 
-def evaluate(cfg: Config, checkpoint: str) -> dict[str, Any]:
+def evaluate(cfg: Config, checkpoint: str, hooks: Sequence[Hook] = ()) -> dict[str, Any]:
     """The metrics of ``checkpoint``, which must fill the whole model."""
     preflight.require_checkpoint(checkpoint)
     cfg.load_from, cfg.resume = checkpoint, False
     runner = build_runner(cfg, ["test"])
-    runner.register_hook(WholeLoadHook(checkpoint))
+    for hook in (WholeLoadHook(checkpoint), *hooks):
+        runner.register_hook(hook)
     with running(runner):
         return runner.test()

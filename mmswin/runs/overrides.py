@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 from mmengine.config import Config, DictAction
 
 from mmswin.errors import ArgumentError, did_you_mean
-from mmswin.runs.settings import blaming, nested_dicts
+from mmswin.runs.settings import blaming, nested_dicts, warn
 
 SPLITS = ("train", "val", "test")
 # The top-level keys that a run reads. Any other is a variable, used up while the file is parsed.
@@ -57,7 +56,7 @@ def apply_options(cfg: Config, options: dict[str, Any]) -> None:
     if "data_root" in options:
         _move_data_root(cfg, str(options.pop("data_root")))
     elif cfg.get("data_root") and (roots := _data_roots(cfg)) and Path(cfg.data_root) not in roots:
-        _warn(
+        warn(
             f"{cfg.filename} sets data_root={cfg.data_root!r}, but its data sets still read "
             f"{min(roots)}: a variable does not reach a base's settings. To move them, pass "
             "--cfg-options data_root=DIR."
@@ -98,14 +97,10 @@ def _warn_if_misplaced(cfg: Config, key: str) -> None:
     if path[:2] not in (["model", "train_cfg"], ["model", "test_cfg"]):
         return
     if isinstance(parent := _parent_of(cfg, key), dict) and leaf not in parent:
-        _warn(
+        warn(
             f"--cfg-options {key} adds a setting that the model may not read. "
             f"{'.'.join(path)} has {', '.join(parent) or 'no settings'}."
         )
-
-
-def _warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
 
 
 def _data_settings(cfg: Config) -> list[dict[str, Any]]:

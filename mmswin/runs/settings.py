@@ -1,5 +1,6 @@
 """Walking a config's values, and reporting what goes wrong when they are interpreted."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -29,3 +30,7 @@ def nested_dicts(value: Any) -> Iterator[dict[str, Any]]:
     if isinstance(value, list | tuple):
         for item in value:
             yield from nested_dicts(item)
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)

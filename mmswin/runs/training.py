@@ -10,6 +10,7 @@ from mmengine.runner import Runner
 from mmswin.backbones.base import SwinBackbone
 from mmswin.errors import ArgumentError
 from mmswin.runs import preflight
+from mmswin.runs.adaptation.mismatch import TrainedInputsHook
 from mmswin.runs.config import save_config
 from mmswin.runs.curves import CurvesHook
 from mmswin.runs.divergence import DivergenceHook
@@ -71,6 +72,7 @@ def train(cfg: Config, *, resume: str | None = None) -> Trained:
         runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
     if resume_from:
         runner.register_hook(ResumeHook(resume_from))
+        runner.register_hook(TrainedInputsHook(cfg, resume_from))
     elif resume:
         runner.logger.warning(f"{cfg.work_dir} has no checkpoint to resume; starting at step 0.")
     _skip_overwritten_pretraining(runner)

@@ -226,6 +226,31 @@ def test_a_segmentor_of_five_deep_bands_trains_at_batch_one_and_keeps_its_terms(
 
 
 @pytest.mark.slow
+def test_a_config_that_the_weights_fit_but_the_run_did_not_use_is_noticed(cli, scenes):
+    count = class_counts(load_config(SEGMENTOR))[0]
+    root, saved = sets.write_pairs(Path("d"), classes=count), str(Path(f"run/{SEGMENTOR}.py"))
+    flags = ["--data", root, "--steps", 1, "--work-dir", "run"]
+    cli("train", SEGMENTOR, *flags, "--zoom", 0.75, "--normalize", "data")
+    image, own_data = root / "images/0.png", ["--cfg-options", f"data_root={scenes}"]
+    problem = "differs from that run in image size and normalisation"
+    for command, *arguments in (
+        ["predict", "run/iter_1.pth", image, "--out", "out"],
+        ["attention", "run/iter_1.pth", image, "--at", "1,1"],
+        ["test", "run/iter_1.pth", *own_data],
+        ["train", "--resume", "run", *own_data],
+    ):
+        refusal = cli(command, SEGMENTOR, *arguments, fails=True)
+        assert f"{problem}. Its own config is {saved}." in refusal
+    assert "differs" not in cli("predict", saved, "run/iter_1.pth", image, "--out", "out")
+
+    cli("train", SEGMENTOR, *flags, "--dry-run")  # which replaces the run's config
+    assert problem in cli("predict", saved, "run/iter_1.pth", image, "--out", "out")
+    assert problem in cli("test", saved, "run/iter_1.pth", "--data", root)
+    cli("train", SEGMENTOR, *flags)
+    assert "scored by position" in cli("test", SEGMENTOR, "run/iter_1.pth", *own_data)
+
+
+@pytest.mark.slow
 def test_a_classifier_trains_and_is_tested_by_class_name(cli):
     pytest.importorskip("mmpretrain")
     root, config = (

@@ -34,7 +34,7 @@ def command(
     from mmengine.dist import is_main_process
 
     from mmswin.runs import evaluation
-    from mmswin.runs.adaptation import for_testing
+    from mmswin.runs.adaptation import for_testing, mismatch
     from mmswin.runs.config import load_config
     from mmswin.runs.overrides import parse_options
     from mmswin.runs.runner import set_launcher
@@ -47,10 +47,11 @@ def command(
         data_options.report(
             for_testing.adapt(cfg, checkpoint, data, reading, part, changes, skip_bad)
         )
+    hooks = [] if data else [mismatch.TrainedInputsHook(cfg, checkpoint)]
     if slide:
         evaluation.use_sliding_windows(cfg)
     if tta:
         evaluation.use_test_time_augmentation(cfg)
-    metrics = evaluation.evaluate(cfg, checkpoint)
+    metrics = evaluation.evaluate(cfg, checkpoint, hooks)
     if is_main_process():
         typer.echo(f"Test: {options.format_metrics(metrics) or 'no metric was computed'}")

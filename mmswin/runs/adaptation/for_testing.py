@@ -22,7 +22,7 @@ from mmswin.data.splitting import complete_split
 from mmswin.data.wording import counted, listed, shown
 from mmswin.errors import ArgumentError, DataError
 from mmswin.runs import overrides, preflight
-from mmswin.runs.adaptation import heads, inputs, parts, sizes, sources
+from mmswin.runs.adaptation import heads, inputs, mismatch, parts, sizes, sources
 from mmswin.runs.adaptation.options import Split
 from mmswin.runs.config_text import read_settings
 from mmswin.runs.settings import blaming
@@ -48,7 +48,9 @@ def adapt(
         trained = saved if is_ours else cfg
         if is_ours and parts.RECORD not in cfg:
             _repeat_adaptation(cfg, saved, len(classes))
-        elif not is_ours:
+        elif is_ours:
+            mismatch.require_trained_inputs(cfg, checkpoint, meta)
+        else:
             heads.set_class_count(cfg, len(classes))
 
         is_known = _is_training_data(folder, trained)

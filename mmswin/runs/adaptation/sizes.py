@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from mmengine.config import Config
 
 from mmswin.data.dataset import Dataset
@@ -29,6 +30,13 @@ def _times(size: Any, factor: float) -> Any:
     if isinstance(size, list | tuple):
         return type(size)(_times(each, factor) for each in size)
     return max(1, round(size * factor)) if isinstance(size, int) else size  # a float is a share
+
+
+def tested_sizes(cfg: Any) -> list[Any]:
+    """What the test pipeline resizes to."""
+    loaders = [loader for split, loader in parts.loaders(cfg) if split == "test"]
+    steps = [step for step in nested_dicts(loaders) if parts.kind(step) in _RESIZES]
+    return [np.ravel(step[key]).tolist() for step in steps for key in _SIZE_KEYS if key in step]
 
 
 def describe(cfg: Config, dataset: Dataset) -> None:

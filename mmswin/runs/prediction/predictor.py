@@ -15,6 +15,7 @@ from mmengine.runner import load_checkpoint
 
 from mmswin.errors import ArgumentError, ConfigError, DataError
 from mmswin.runs import preflight
+from mmswin.runs.adaptation.mismatch import require_trained_inputs
 from mmswin.runs.prediction.pipeline import Pipeline
 from mmswin.runs.settings import blaming, nested_dicts
 from mmswin.runs.whole_load import LoadWatch
@@ -48,6 +49,7 @@ class Predictor:
 
         watch = LoadWatch(self.model)
         meta = load_checkpoint(self.model, checkpoint, map_location="cpu").get("meta") or {}
+        require_trained_inputs(cfg, checkpoint, meta)
         watch.require_whole(checkpoint)
         self.model.to(target).eval()
         self.classes, self.palette = _class_names_and_colours(meta, _metainfo(self.dataset))
