@@ -301,6 +301,16 @@ def test_colour_augmentation_goes_with_deep_images(generate):
     assert "0 to 4095 scaled" in output  # 12 bits, beside files of 8
 
 
+def test_a_pipeline_that_needs_floats_keeps_them_when_adapted_again(generate):
+    root = sets.write_pairs(Path("d"), image="images/{}.tif")
+    first, _ = generate("equivariant-upernet_swin-micro-d4_cpu_ade20k-128x128", root)
+    again, _ = generate(first.filename, root)
+    for cfg in (first, again):
+        loader = cfg.test_pipeline[0]
+        assert (loader.type, loader.get("to_float32")) == ("mmswin.LoadImage", True)
+    assert again.model.data_preprocessor == first.model.data_preprocessor
+
+
 def rates(cfg, steps, per_epoch):
     """The learning rate of each step, by mmengine's schedulers."""
     optimiser = OptimWrapper(torch.optim.SGD([torch.zeros(1)], lr=cfg.optim_wrapper.optimizer.lr))

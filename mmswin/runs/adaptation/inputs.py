@@ -70,7 +70,7 @@ def decide_inputs(cfg: Config, dataset: Dataset, options: AdaptOptions) -> Input
 
     own = (parts.preprocessor(cfg) or {}).get("mean")
     can_keep = own is None or len(own) in (1, channels)
-    is_unusual = bool(span) or channels != 3 or (inputs_of(cfg).reader or {}).get("to_float32")
+    is_unusual = bool(span) or channels != 3 or "value_range" in (inputs_of(cfg).reader or {})
     if options.normalize == Normalize.CONFIG and not can_keep:
         raise ArgumentError(
             f"--normalize config: its mean is for {len(own or ())} channels, not {channels}."
@@ -111,7 +111,7 @@ def set_inputs(cfg: Config, inputs: Inputs) -> list[str]:
         loader: parts.Settings = (
             {"type": _OURS, **inputs.reader} if inputs.reader else {"type": _STOCK}
         )
-        if parts.kind(first) == _STOCK and first.get("to_float32"):
+        if had_loader and first.get("to_float32"):  # a later step may need floats
             loader["to_float32"] = True
         pipeline[:had_loader] = [loader]
 
