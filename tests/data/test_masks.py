@@ -140,6 +140,13 @@ def test_zero_is_dropped_only_where_it_means_unlabelled(tmp_path):
     assert read(plain, classes="a,b").classes == ["background", "a", "b"]
 
 
+@pytest.mark.parametrize("values", [(0, 1, 2), (1, 2, 3), (0, 7, 26), (0, 128, 255), (0, 1, 255)])
+def test_void_in_a_list_of_names_drops_its_own_value(tmp_path, values):
+    dataset = read(write_pairs(tmp_path, valued(*values)), classes="a,b,void")
+    assert dataset.classes == ["a", "b"]
+    np.testing.assert_array_equal(as_trained(dataset), np.array([0, 1, 255])[clean()])
+
+
 def test_255_beside_ids_is_ignored_and_the_flag_is_named(tmp_path):
     dataset = read(write_pairs(tmp_path, valued(0, 1, 255)))
     np.testing.assert_array_equal(as_trained(dataset), np.array([0, 1, 255])[clean()])

@@ -57,6 +57,8 @@ def decide_classes(
 
     ignored = clues.ignored
     if ignored is None:
+        if isinstance(legend, list) and _unlabelled(dict(enumerate(legend))):
+            legend = _placed(legend, values, clues.source)
         ignored = _guess_ignored(values, legend, clues.convention, masks, findings)
     ignored = [_converted(value, by_colour) for value in ignored]
     kept = [value for value in values if value not in ignored]
@@ -98,6 +100,19 @@ def _snapped(codes: list[int], named: list[int], by_colour: bool) -> list[int]:
     ]
 
 
+def _unlabelled(legend: dict[Value, str]) -> list[Value]:
+    """The values with a name like "void", unless one is needed as a second class."""
+    found = [value for value, name in legend.items() if name.lower() in _IGNORED_NAMES]
+    return found if len(legend) - len(found) >= 2 else []
+
+
+def _placed(names: list[str], values: list[Value], source: str) -> dict[Value, str]:
+    """A list by value. Its "void" is not at its index if the ids start at 1, or have gaps."""
+    ids = [value for value in values if value not in (*_TOPS, _VOC_BORDER) and code_of(value) >= 0]
+    are_indices = all(value in range(len(names) + 1) for value in ids)
+    return _in_order(ids if are_indices or len(values) != len(names) else values, (), names, source)
+
+
 def _guess_ignored(
     values: list[Value],
     legend: Legend | None,
@@ -105,9 +120,8 @@ def _guess_ignored(
     masks: dict[str, Census],
     findings: Findings,
 ) -> list[Value]:
-    by_value = legend if isinstance(legend, dict) else dict(enumerate(legend or ()))
-    ignored = [value for value, name in by_value.items() if name.lower() in _IGNORED_NAMES]
-    ignored = ignored if len(by_value) - len(ignored) >= 2 else []
+    by_value = legend if isinstance(legend, dict) else {}
+    ignored = _unlabelled(by_value)
     ignored += [value for value in values if isinstance(value, int) and value < 0]
     if convention == "ADE20K" and 0 not in ignored:
         ignored.append(0)
