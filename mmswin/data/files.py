@@ -33,7 +33,8 @@ _SPLIT_WORDS = {
 LISTS_FOLDER = "data_lists"  # in a work folder
 _SKIPPED_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "work_dirs", LISTS_FOLDER)
 # What `predict` and `attention` write, which may lie beside the images that they read.
-_PREDICTIONS = (".pred.png", ".pred.json", ".labels.png", ".attention.png", "results.ids.json")
+_PREDICTIONS = (".pred.png", ".pred.json", ".attention.png", "results.ids.json")
+_PREDICTED_LABELS = ".labels.png"  # without its .pred.json, it is a mask like any other
 
 
 @dataclass
@@ -87,9 +88,12 @@ def list_files(folder: str | Path) -> Listing:
             entries = list(os.scandir(root / prefix))
         except OSError as error:
             raise DataError(f"Cannot list {shown(root / prefix)}: {error.strerror}.") from error
+        records = (entry.name for entry in entries if entry.name.endswith(".pred.json"))
+        skipped = {name.removesuffix(".pred.json") + _PREDICTED_LABELS for name in records}
+        skipped.update(_SKIPPED_FOLDERS)
         for entry in entries:
             name = entry.name
-            if name.startswith(".") or name in _SKIPPED_FOLDERS or name.endswith(_PREDICTIONS):
+            if name.startswith(".") or name in skipped or name.endswith(_PREDICTIONS):
                 continue
             if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
                 target = os.path.realpath(entry.path)

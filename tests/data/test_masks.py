@@ -107,6 +107,15 @@ def test_pairing(tmp_path, image, mask, options):
     assert (pairs, problems(dataset)) == ([(image.format(n), mask.format(n)) for n in range(4)], [])
 
 
+def test_masks_named_like_predictions_count_unless_predict_wrote_them(tmp_path):
+    write_pairs(tmp_path, mask="masks/{}.labels.png")
+    save(tmp_path / "images/0.labels.png", labels(1))
+    (tmp_path / "images/0.pred.json").write_text("{}")
+    dataset = read(tmp_path)
+    np.testing.assert_array_equal(as_trained(dataset), clean())
+    assert problems(dataset) == []
+
+
 def test_voc_with_its_lists_border_and_other_masks(tmp_path):
     def bordered(labels):
         return paletted(
