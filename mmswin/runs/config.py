@@ -1,6 +1,7 @@
 """Reading a config."""
 
 import codecs
+import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from mmswin.runs.catalog import find_config
 from mmswin.runs.config_text import ReadableConfig, leading_comment
 from mmswin.runs.overrides import apply_options
 from mmswin.runs.preflight import make_folder
-from mmswin.runs.settings import blaming, nested_dicts
+from mmswin.runs.settings import blaming, nested_dicts, warn
 
 
 def load_config(
@@ -59,8 +60,14 @@ def saved_path(cfg: Config) -> Path:
 
 
 def save_config(cfg: Config) -> None:
+    """A different file in its place is kept: it may be hand-written, or an earlier run's."""
     make_folder(cfg.work_dir, "--work-dir")
-    cfg.dump(str(saved_path(cfg)))
+    file = saved_path(cfg)
+    if file.is_file() and file.read_text("utf-8", "replace") != cfg.pretty_text:
+        names = (file.with_name(f"{file.stem}-earlier{n}.py") for n in itertools.count(1))
+        kept = file.rename(next(name for name in names if not name.exists()))
+        warn(f"{file} is replaced by this run's config. The earlier one is now {kept.name}.")
+    cfg.dump(str(file))
 
 
 def _follow_moved_lists(cfg: Config) -> None:

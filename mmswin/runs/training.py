@@ -75,6 +75,11 @@ def train(cfg: Config, *, resume: str | None = None) -> Trained:
         runner.register_hook(TrainedInputsHook(cfg, resume_from))
     elif resume:
         runner.logger.warning(f"{cfg.work_dir} has no checkpoint to resume; starting at step 0.")
+    elif last_checkpoint(cfg.work_dir):
+        runner.logger.warning(
+            f"{cfg.work_dir} holds an earlier run, whose checkpoints this one will replace. To "
+            "keep them, stop now and pass --resume or another --work-dir."
+        )
     _skip_overwritten_pretraining(runner)
     runner.cfg.merge_from_dict(as_given)  # so that the saved config starts the same run again
     records = _Records()

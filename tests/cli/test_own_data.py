@@ -246,7 +246,9 @@ def test_a_config_that_the_weights_fit_but_the_run_did_not_use_is_noticed(cli, s
     cli("train", SEGMENTOR, *flags, "--dry-run")  # which replaces the run's config
     assert problem in cli("predict", saved, "run/iter_1.pth", image, "--out", "out")
     assert problem in cli("test", saved, "run/iter_1.pth", "--data", root)
-    cli("train", SEGMENTOR, *flags)
+    again = cli("train", SEGMENTOR, *flags)
+    assert "holds an earlier run" in again
+    assert "is replaced" not in again  # the dry run wrote the same config
     assert "scored by position" in cli("test", SEGMENTOR, "run/iter_1.pth", *own_data)
 
 
@@ -357,6 +359,15 @@ def test_flags_and_cfg_options_have_the_last_word(generate):
     assert cfg.val_evaluator.metric == ["bbox"]  # there are no true masks to score
     cfg, _ = generate(DETECTOR, sets.write_coco(Path("e")), "--boxes-only")
     assert "mask_head" not in cfg.model.roi_head
+
+
+def test_a_config_in_the_way_is_kept(cli):
+    for number in (1, 2):
+        Path("mine.py").write_text(text := f"_base_ = {str(find_config(DETECTOR))!r}  # {number}")
+        output = cli("train", "mine.py", "--dry-run", "--work-dir", ".")
+        assert f"is now mine-earlier{number}.py" in output
+        assert Path(f"mine-earlier{number}.py").read_text() == text
+    assert "is replaced" not in cli("train", "mine.py", "--dry-run", "--work-dir", ".")
 
 
 def test_errors_stop_training_unless_skipped(cli, generate):
