@@ -147,6 +147,10 @@ def test_zero_is_dropped_only_where_it_means_unlabelled(tmp_path):
     np.testing.assert_array_equal(as_trained(read(plain, ignore="0")), dropped)
     np.testing.assert_array_equal(as_trained(read(plain, classes="unlabeled,a,b")), dropped)
     assert read(plain, classes="a,b").classes == ["background", "a", "b"]
+    for names in ("a,b", "background,a,b", "0=other,1=a,2=b"):
+        assert read(plain, classes=names, ignore="0").classes == ["a", "b"]
+    with pytest.raises(DataError, match="other could be the ignored 0, or 1"):
+        read(plain, classes="other,a,b", ignore="0")
 
 
 @pytest.mark.parametrize("values", [(0, 1, 2), (1, 2, 3), (0, 7, 26), (0, 128, 255), (0, 1, 255)])

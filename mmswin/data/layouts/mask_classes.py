@@ -60,6 +60,8 @@ def decide_classes(
         if isinstance(legend, list) and _unlabelled(dict(enumerate(legend))):
             legend = _placed(legend, values, clues.source)
         ignored = _guess_ignored(values, legend, clues.convention, masks, findings)
+    elif isinstance(legend, list) and 0 in ignored:
+        _refuse_two_starts(legend, [v for v in values if v not in ignored], clues.source)
     ignored = [_converted(value, by_colour) for value in ignored]
     kept = [value for value in values if value not in ignored]
     named = _name_values(kept, ignored, legend, clues.source, masks, by_colour)
@@ -159,6 +161,19 @@ def _refuse_two_kinds_of_binary(
         )
 
 
+def _refuse_two_starts(names: list[str], kept: list[Value], source: str) -> None:
+    if kept[-1:] == [len(names) - 1] and not _names_zero(names):
+        raise DataError(
+            f"{source} has {len(names)} names, and the masks' values end at {kept[-1]}, so "
+            f"{shown(names[0])} could be the ignored 0, or 1. Say which is which with --classes "
+            "VALUE=NAME,..."
+        )
+
+
+def _names_zero(names: list[str]) -> bool:
+    return names[0].lower() in (*_IGNORED_NAMES, "background")
+
+
 def _name_values(
     values: list[Value],
     ignored: Collection[Value],
@@ -190,7 +205,7 @@ def _in_order(
     """Match a plain list of names to the values: as indices if they fit, else one for one."""
     highest = values[-1] if values else 0
     if isinstance(highest, int):
-        skips_zero = 0 in ignored and names[0].lower() not in (*_IGNORED_NAMES, "background")
+        skips_zero = 0 in ignored and not _names_zero(names)
         is_from_one = skips_zero or highest == len(names)
         if highest < len(names) + is_from_one:
             return dict(enumerate(names, start=is_from_one))
