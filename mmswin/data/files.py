@@ -27,7 +27,7 @@ MASK_WORDS = {
 }
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "minival"), "val"),
+    **dict.fromkeys(("val", "valid", "validation", "minival", "eval"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 LISTS_FOLDER = "data_lists"  # in a work folder

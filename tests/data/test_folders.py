@@ -47,6 +47,22 @@ def test_given_splits_are_kept_and_matched_by_name(tmp_path):
     assert len(held_out(tmp_path, val_fraction=0.5)) == 6  # of train and valid
 
 
+@pytest.mark.parametrize("folder", ["images", "unknown"])
+def test_a_test_split_without_labels_is_no_class(tmp_path, folder):
+    write_folders(tmp_path / "train")
+    write_folders(tmp_path / "test", [folder], 1)
+    dataset = read_dataset(tmp_path)
+    assert dataset.classes == ["cat", "dog"]
+    assert problems(dataset) == [("UNLABELLED", f"test/{folder}/0.png")]
+
+
+def test_splits_inside_the_class_folders_are_kept(tmp_path):
+    for name in ("cat", "dog"):
+        write_folders(tmp_path / name, ["train", "eval"], 2)
+    held = [sample.file for sample in read_dataset(tmp_path).split("val")]
+    assert held == [f"{name}/eval/{index}.png" for name in ("cat", "dog") for index in (0, 1)]
+
+
 def test_an_image_with_other_bands_is_named(tmp_path):
     write_folders(tmp_path)
     tifffile.imwrite(tmp_path / "cat/x.tif", np.zeros((9, 9, 5), np.uint8), planarconfig="contig")

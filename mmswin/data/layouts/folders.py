@@ -15,6 +15,7 @@ from mmswin.data.wording import shown
 from mmswin.errors import DataError
 
 _Groups = dict[str, list[str]]
+_Labelled = dict[str, tuple[str, str]]  # each file's class and split
 
 
 def read(listing: Listing, options: ReadOptions, findings: Findings) -> Dataset | None:
@@ -24,12 +25,13 @@ def read(listing: Listing, options: ReadOptions, findings: Findings) -> Dataset 
     splits = {folder: split_named(_name(folder)) for folder in top}
     # A class may be called "train", but then it has no class folders of its own.
     is_split = any(splits[folder] and _subfolders(top[folder], folder) for folder in top)
-    labelled: dict[str, tuple[str, str]] = {}
+    labelled: _Labelled = {}
     if is_split:
         for folder in filter(splits.get, top):
             labelled |= _labels(_subfolders(top[folder], folder, wrapped=False), splits[folder])
+        labelled = _without_unsorted_tests(labelled)
     elif not all(splits.values()):
-        labelled = _labels(top, UNSPLIT)
+        labelled = _with_inner_splits(_labels(top, UNSPLIT))
     classes = sorted({name for name, _ in labelled.values()})  # as torchvision and mmpretrain sort
     if len(classes) < 2 or not IMAGE_WORDS.isdisjoint(map(folded, classes)):
         return None
@@ -67,7 +69,27 @@ def _name(folder: str) -> str:
     return folder.rstrip("/").rpartition("/")[2]
 
 
-def _labels(groups: _Groups, split: str) -> dict[str, tuple[str, str]]:
+def _labels(groups: _Groups, split: str) -> _Labelled:
     return {
         file: (class_name(_name(folder)), split) for folder in groups for file in groups[folder]
     }
+
+
+def _without_unsorted_tests(labelled: _Labelled) -> _Labelled:
+    """A competition's test images lie in one folder, such as test/unknown, that is no class."""
+    tested = {name for name, split in labelled.values() if split == "test"}
+    others = {name for name, split in labelled.values() if split != "test"}
+    if len(tested) > 1 or not tested.isdisjoint(others):
+        return labelled
+    return {file: label for file, label in labelled.items() if label[1] != "test"}
+
+
+def _with_inner_splits(labelled: _Labelled) -> _Labelled:
+    """The splits may lie inside the classes, as in cat/train and cat/val."""
+    inner = {}
+    for file, (name, _) in labelled.items():
+        folder = _name(file.rpartition("/")[0])
+        if class_name(folder) == name or not (split := split_named(folder)):
+            return labelled
+        inner[file] = name, split
+    return inner
