@@ -12,6 +12,7 @@ import json
 import random
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,9 +49,14 @@ class Entry(NamedTuple):
     def width(self) -> int:
         return 48 if self.equivariant else 16
 
-    def backbone(self) -> dict[str, Any]:
+    def backbone(self, patch_norm: bool) -> dict[str, Any]:
         kind = "mmswin.EquivariantSwin" if self.equivariant else "mmswin.SwinTransformer"
-        return {"type": kind, "embed_dims": self.width, "depths": (2, 2, 2, 1), "window_size": 7}
+        return {
+            "type": kind,
+            "embed_dims": self.width,
+            "depths": (2, 2, 2, 1),
+            "patch_norm": patch_norm,
+        }
 
     def pyramid(self) -> list[int]:
         return [self.width << stage for stage in range(4)]
@@ -61,8 +67,6 @@ ENTRIES = (
     Entry("augmented", "Ordinary, flips and turns", equivariant=False, augmented=True),
     Entry("plain", "Ordinary", equivariant=False, augmented=False),
 )
-# A detector's heads are not equivariant, so they can still gain from turned images.
-BOTH = Entry("both", "D4, flips and turns", equivariant=True, augmented=True)
 
 
 @TRANSFORMS.register_module()
@@ -83,13 +87,13 @@ class RandomTranspose:
         return sample
 
 
-def isbi_config(folder: Path, entry: Entry) -> Config:
+def isbi_config(folder: Path, entry: Entry, patch_norm: bool) -> Config:
     name = "equivariant-upernet_swin-micro-d4" if entry.equivariant else "upernet_swin-micro"
     cfg = load_config(f"{name}_cpu_ade20k-128x128")
     head = {"num_classes": 2, "channels": entry.width}
     model = {
         "data_preprocessor": {"size": (96, 96)},
-        "backbone": entry.backbone(),
+        "backbone": entry.backbone(patch_norm),
         "decode_head": {**head, "in_channels": entry.pyramid()},
         "auxiliary_head": {**head, "in_channels": entry.pyramid()[2]},
     }
@@ -113,11 +117,11 @@ def isbi_config(folder: Path, entry: Entry) -> Config:
     return cfg
 
 
-def nwpu_config(folder: Path, entry: Entry, out: Path) -> Config:
+def nwpu_config(folder: Path, entry: Entry, patch_norm: bool, out: Path) -> Config:
     cfg = load_config("cascade-mask-rcnn_swin-micro_fpn_cpu_coco")
     coco = json.loads((folder / "annotations.json").read_text())
     classes = [category["name"] for category in coco["categories"]]
-    cfg.merge_from_dict({"model.backbone": entry.backbone(), "train_cfg.max_iters": 1000})
+    cfg.merge_from_dict({"model.backbone": entry.backbone(patch_norm), "train_cfg.max_iters": 1000})
     cfg.model.neck.in_channels = entry.pyramid()
     for head in (*cfg.model.roi_head.bbox_head, cfg.model.roi_head.mask_head):
         head.num_classes = len(classes)
@@ -164,21 +168,29 @@ def run(make: Callable[[Path], Config], name: str, lr: float, out: Path) -> Resu
 
 
 def isbi_row(folder: Path, entry: Entry, out: Path) -> list[str]:
-    runs = {
-        lr: run(lambda _: isbi_config(folder, entry), f"isbi_{entry.name}_{lr:g}_0", lr, out)
-        for lr in LEARNING_RATES
-    }
-    lr = max(runs, key=lambda lr: runs[lr]["validation"]["mIoU"])
-    score = f"mIoU {runs[lr]['test']['mIoU']:.1f}"
-    return ["ISBI 2012", entry.label, f"{runs[lr]['parameters']:,}", f"{lr:g}", score]
+    def result(lr: float, patch_norm: bool) -> Result:
+        name = f"isbi_{entry.name}_{lr:g}_{'norm' if patch_norm else 'bare'}"
+        return run(lambda _: isbi_config(folder, entry, patch_norm), name, lr, out)
+
+    cells = []
+    for patch_norm in (True, False):
+        runs = [result(lr, patch_norm) for lr in LEARNING_RATES]
+        best = max(runs, key=lambda each: each["validation"]["mIoU"])
+        cells.append(f"{best['test']['mIoU']:.1f}, at {best['settings']['lr']:g}")
+    return ["ISBI 2012, mIoU", entry.label, f"{runs[0]['parameters']:,}", *cells]
 
 
 def nwpu_row(folder: Path, entry: Entry, out: Path) -> list[str]:
-    lr = LEARNING_RATES[0]
-    found = run(lambda work: nwpu_config(folder, entry, work), f"nwpu_{entry.name}", lr, out)
-    box, mask = (100 * found["test"][f"coco/{kind}_mAP_50"] for kind in ("bbox", "segm"))
-    score = f"box AP50 {box:.1f}, mask AP50 {mask:.1f}"
-    return ["NWPU VHR-10", entry.label, f"{found['parameters']:,}", f"{lr:g}", score]
+    def result(patch_norm: bool) -> Result:
+        name = f"nwpu_{entry.name}_{'norm' if patch_norm else 'bare'}"
+        return run(partial(nwpu_config, folder, entry, patch_norm), name, LEARNING_RATES[0], out)
+
+    bare, normed = result(False), result(True)
+    cells = [
+        " / ".join(f"{100 * each['test'][f'coco/{kind}_mAP_50']:.1f}" for kind in ("bbox", "segm"))
+        for each in (normed, bare)
+    ]
+    return ["NWPU VHR-10, box / mask AP50", entry.label, f"{bare['parameters']:,}", *cells]
 
 
 def main() -> None:
@@ -190,7 +202,7 @@ def main() -> None:
     mmswin.compat.activate()
     torch.set_num_threads(1)
     wanted = [(isbi_row, arguments.isbi, entry) for entry in ENTRIES]
-    wanted += [(nwpu_row, arguments.nwpu, entry) for entry in (*ENTRIES, BOTH)]
+    wanted += [(nwpu_row, arguments.nwpu, entry) for entry in ENTRIES]
     rows = {}
     for number, (row, folder, entry) in [*enumerate(wanted)] * 2:  # again, for others' results
         with suppress(Timeout):
@@ -198,7 +210,10 @@ def main() -> None:
     if len(rows) < len(wanted):
         print("Other processes are on the remaining runs. The last one will write the results.")
         return
-    lines = [["Data", "Model", "Parameters", "Rate", "Test"], ["---", "---", "--:", "--:", "---"]]
+    lines = [
+        ["Test split", "Model", "Parameters", "Default", "`patch_norm=False`"],
+        ["---", "---", *3 * ["--:"]],
+    ]
     lines += [rows[number] for number in range(len(wanted))]
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     (arguments.out / "dense.md").write_text(table, encoding="utf-8")

@@ -43,7 +43,7 @@ CHANGES: dict[str, dict[str, Any]] = {
     "Changes 3 to 6 and 11, at 1e-3": {**_FITTING, "coarse": True, "head_norm": True, "lr": 1e-3},
     "Changes 1 to 5, 7 and 11": {**_FITTING, **_REGULARISED, "head_norm": True, "lr": 3e-3},
     "60 epochs, from 30": {"epochs": 60},
-    "60 epochs with shifts": {"epochs": 60, "shifts": True},
+    "120 epochs, with shifts": {"epochs": 120, "shifts": True},
 }
 
 
