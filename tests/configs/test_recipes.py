@@ -1,5 +1,6 @@
 """The shipped configs against the paper's and the authors' figures."""
 
+import copy
 import functools
 import importlib
 from pathlib import Path
@@ -33,8 +34,13 @@ PARAMETERS = {
 
 
 @functools.cache
-def read(name):
+def parse(name):
     return Config.fromfile(shipped_configs()[name])
+
+
+def read(name):
+    """A copy, since mmdet writes into the config that it builds."""
+    return copy.deepcopy(parse(name))
 
 
 @functools.cache
