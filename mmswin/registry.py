@@ -5,7 +5,13 @@ mmengine imports this module by itself when it meets ``type='mmswin.X'``, so con
 """
 
 from mmengine.registry import DATASETS as ROOT_DATASETS
+from mmengine.registry import HOOKS as ROOT_HOOKS
+from mmengine.registry import LOOPS as ROOT_LOOPS
+from mmengine.registry import MODEL_WRAPPERS as ROOT_MODEL_WRAPPERS
 from mmengine.registry import MODELS as ROOT_MODELS
+from mmengine.registry import OPTIM_WRAPPER_CONSTRUCTORS as ROOT_CONSTRUCTORS
+from mmengine.registry import OPTIM_WRAPPERS as ROOT_OPTIM_WRAPPERS
+from mmengine.registry import TASK_UTILS as ROOT_TASK_UTILS
 from mmengine.registry import TRANSFORMS as ROOT_TRANSFORMS
 from mmengine.registry import Registry
 
@@ -21,3 +27,19 @@ DATASETS = Registry(
 TRANSFORMS = Registry(
     "transform", parent=ROOT_TRANSFORMS, scope="mmswin", locations=["mmswin.data.transforms"]
 )
+HOOKS = Registry("hook", parent=ROOT_HOOKS, scope="mmswin", locations=["mmswin.training"])
+LOOPS = Registry("loop", parent=ROOT_LOOPS, scope="mmswin", locations=["mmswin.training"])
+MODEL_WRAPPERS = Registry(
+    "model_wrapper", parent=ROOT_MODEL_WRAPPERS, scope="mmswin", locations=["mmswin.training"]
+)
+OPTIM_WRAPPERS = Registry(
+    "optim_wrapper", parent=ROOT_OPTIM_WRAPPERS, scope="mmswin", locations=["mmswin.training"]
+)
+OPTIM_WRAPPER_CONSTRUCTORS = Registry(
+    "optimizer wrapper constructor",
+    parent=ROOT_CONSTRUCTORS,
+    scope="mmswin",
+    locations=["mmswin.training"],
+)
+# Filled by mmswin.det, which needs mmdet and so comes through a config's custom_imports.
+TASK_UTILS = Registry("task util", parent=ROOT_TASK_UTILS, scope="mmswin", locations=["mmswin"])

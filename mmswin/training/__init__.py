@@ -1,0 +1,1 @@
+"""Optimiser groups, precision, sharding and hooks. They need mmengine, never a toolbox."""
