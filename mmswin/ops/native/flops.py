@@ -25,6 +25,10 @@ def add_formula(operator: Any, count: Callable[..., int]) -> None:
     _FORMULAS[operator.overloadpacket] = formula
 
 
+def formula_of(operator: Any) -> Callable[..., int] | None:
+    return _FORMULAS.get(operator.overloadpacket)
+
+
 def inform_active_counters() -> None:
     for mode in _get_current_dispatch_mode_stack():
         counter = getattr(mode, "counter", mode)

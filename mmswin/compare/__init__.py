@@ -1,0 +1,1 @@
+"""Swapping a config's backbone, and comparing what each one costs and achieves."""
