@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import mmswin.compat
-from mmswin.cli import commands
+from mmswin.cli import commands, console
 from mmswin.cli.options import spell_out
 from mmswin.errors import MMSwinError
 
@@ -23,15 +23,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     mmswin.compat.activate()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that its encoding lacks
+    arguments = spell_out(sys.argv[1:] if arguments is None else arguments)
+    rank = console.rank_in_run(arguments)
     try:
-        _build_app()(
-            args=spell_out(sys.argv[1:] if arguments is None else arguments), prog_name="mmswin"
-        )
+        with console.leaving_it_to_rank_zero(rank):
+            _build_app()(args=arguments, prog_name="mmswin")
     except MMSwinError as error:
         if os.environ.get("MMSWIN_TRACEBACK"):
             raise
         sys.stdout.flush()
-        typer.echo(f"{typer.style('error:', fg='red', bold=True)} {error}", err=True)
+        where = f"In rank {rank}: " if rank else ""
+        typer.echo(f"{typer.style('error:', fg='red', bold=True)} {where}{error}", err=True)
         sys.exit(1)
 
 

@@ -27,7 +27,10 @@ CfgOptions = Annotated[
     ),
 ]
 LauncherOption = Annotated[
-    str, typer.Option(metavar="NAME", help="For several GPUs: pytorch (torchrun), slurm or mpi.")
+    str,
+    typer.Option(
+        metavar="NAME", help="What started the processes: pytorch (torchrun), slurm, mpi or none."
+    ),
 ]
 # torch.distributed.launch passes it; mmengine reads the rank from the environment.
 LocalRankOption = Annotated[int, typer.Option("--local-rank", "--local_rank", hidden=True)]

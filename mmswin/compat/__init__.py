@@ -18,6 +18,7 @@ _REPAIR_MODULES = (
     "checkpoint_formats",
     "checkpoint_precheck",
     "mmpretrain_import",
+    "cpu_process_group",
 )
 _applied: list[str] = []
 _is_active = False

@@ -11,6 +11,7 @@ from torch import nn
 from mmswin.backbones.base import SwinBackbone
 from mmswin.equivariant.vit import EquivariantViT
 from mmswin.errors import ArgumentError, ConfigError, DataError
+from mmswin.runs.distributed import shares_batch_norm
 from mmswin.runs.settings import nested_dicts
 from mmswin.runs.whole_load import unwrapped
 
@@ -57,7 +58,7 @@ def require_batch_for_pooling(cfg: Config) -> None:
     if not isinstance(head, dict) or head.get("type") not in ("UPerHead", "PSPHead"):
         return
     norm = (head.get("norm_cfg") or {}).get("type")
-    is_shared = norm == "SyncBN" and cfg.get("launcher", "none") != "none"
+    is_shared = norm == "SyncBN" and shares_batch_norm(cfg)
     is_lone = cfg.train_dataloader.get("batch_size", 1) == 1 and not is_shared
     if is_lone and norm in ("BN", "SyncBN") and 1 in head.get("pool_scales", (1,)):
         raise ConfigError(

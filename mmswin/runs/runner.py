@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
+from torch import nn
 
-from mmswin.errors import ArgumentError, MMSwinError, RunError
-from mmswin.runs import preflight
+from mmswin.errors import MMSwinError, RunError
+from mmswin.runs import distributed, preflight
 from mmswin.runs.progress import Meter, ProgressHook
 from mmswin.runs.settings import blaming
 from mmswin.runs.whole_load import unwrapped
 
-LAUNCHERS = ("none", "pytorch", "slurm", "mpi")
 _RUN_NUMBERS = itertools.count(1)
 _TRACE = "The run failed here:"
 # How the long or needless messages begin. The log file keeps them.
@@ -52,6 +53,11 @@ class _BriefRunner(Runner):
                 handler.addFilter(lambda record: not record.getMessage().startswith(_FILE_ONLY))
         return logger
 
+    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
+        if self.distributed and get_device() == "cpu":
+            return distributed.wrap_on_cpu(self.cfg, model)
+        return super().wrap_model(model_wrapper_cfg, model)
+
     def dump_config(self) -> None:
         """Left to training, once it starts: a test or a refused run must not replace its config."""
 
@@ -59,14 +65,6 @@ class _BriefRunner(Runner):
         if isinstance(visualizer, dict):
             visualizer = {**visualizer, "name": f"{self.experiment_name}_{next(_RUN_NUMBERS)}"}
         return super().build_visualizer(visualizer)
-
-
-def set_launcher(cfg: Config, launcher: str) -> None:
-    if launcher not in LAUNCHERS:
-        raise ArgumentError(f"--launcher must be one of {', '.join(LAUNCHERS)}; got {launcher!r}.")
-    if launcher != "none":
-        preflight.require_accelerator(f"--launcher {launcher}")
-    cfg.launcher = launcher
 
 
 def build_runner(cfg: Config, splits: list[str]) -> Runner:

@@ -1,5 +1,6 @@
 """``mmswin test``."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -24,7 +25,7 @@ def command(
     cfg_options: options.CfgOptions = None,
     slide: Annotated[bool, typer.Option("--slide", help="Segment in sliding windows.")] = False,
     tta: Annotated[bool, typer.Option("--tta", help="Average several scales and flips.")] = False,
-    launcher: options.LauncherOption = "none",
+    launcher: options.LauncherOption = "auto",
     local_rank: options.LocalRankOption = 0,
     skip_bad: data_options.SkipBadOption = False,
     *,
@@ -33,20 +34,18 @@ def command(
     """Evaluate a checkpoint on the config's test split, or on your own data."""
     from mmengine.dist import is_main_process
 
-    from mmswin.runs import evaluation
+    from mmswin.runs import distributed, evaluation
     from mmswin.runs.adaptation import for_testing, mismatch
     from mmswin.runs.config import load_config
     from mmswin.runs.overrides import parse_options
-    from mmswin.runs.runner import set_launcher
 
     changes = parse_options(cfg_options or [])
     cfg = load_config(config, None if data else changes, work_dir, data)
-    set_launcher(cfg, launcher)
+    distributed.join(cfg, launcher)
     if data:
         part = split and split.value
-        data_options.report(
-            for_testing.adapt(cfg, checkpoint, data, reading, part, changes, skip_bad)
-        )
+        adapt = partial(for_testing.adapt, cfg, checkpoint, data, reading, part, changes, skip_bad)
+        distributed.change_once(cfg, lambda: data_options.report(adapt()))
     hooks = [] if data else [mismatch.TrainedInputsHook(cfg, checkpoint)]
     if slide:
         evaluation.use_sliding_windows(cfg)

@@ -1,6 +1,7 @@
 """``mmswin train``."""
 
 import shlex
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -25,7 +26,7 @@ def command(
     ] = None,
     cfg_options: options.CfgOptions = None,
     amp: Annotated[bool, typer.Option("--amp", help="Mixed precision, on a GPU.")] = False,
-    launcher: options.LauncherOption = "none",
+    launcher: options.LauncherOption = "auto",
     local_rank: options.LocalRankOption = 0,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Write the config into the work folder, and stop.")
@@ -39,23 +40,24 @@ def command(
     from mmengine.dist import is_main_process
 
     from mmswin.data.findings import TOPIC_WIDTH
-    from mmswin.runs import training
+    from mmswin.runs import distributed, training
     from mmswin.runs.adaptation import for_training
     from mmswin.runs.config import load_config, save_config, saved_path
     from mmswin.runs.overrides import parse_options
-    from mmswin.runs.runner import set_launcher
 
     changes = parse_options(cfg_options or [])
     cfg = load_config(config, None if data else changes, work_dir, data)
-    set_launcher(cfg, launcher)
+    distributed.join(cfg, launcher)
     if amp:
-        training.use_mixed_precision(cfg)
+        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
     if data:
-        data_options.report(for_training.adapt(cfg, data, reading, adapting, changes, skip_bad))
+        adapt = partial(for_training.adapt, cfg, data, reading, adapting, changes, skip_bad)
+        distributed.change_once(cfg, lambda: data_options.report(adapt()))
     if data or dry_run:
         data_options.say(f"{'Config:':<{TOPIC_WIDTH}}{saved_path(cfg)}")
     if dry_run:
-        save_config(cfg)
+        if is_main_process():
+            save_config(cfg)
         return
     trained = training.train(cfg, resume=resume)
     if is_main_process():
