@@ -8,6 +8,7 @@ from typing import Any
 from mmengine.model import BaseTTAModel, is_model_wrapper
 from torch import nn
 
+from mmswin.backbones.deit_weights import CheckedViTLoading
 from mmswin.backbones.weights import CheckedLoading
 from mmswin.checkpoint.detect import DESIGN_KEY, NoSwinError, find_swin, without_wrappers
 from mmswin.checkpoint.read import Checkpoint
@@ -26,7 +27,9 @@ def prepare_state_dict(model: nn.Module, checkpoint: Checkpoint) -> Mapping[str,
     state._metadata = getattr(checkpoint.content, "_metadata", {})
     if len(backbones) == 1 and not any(key.startswith(tuple(backbones)) for key in state):
         ((prefix, backbone),) = backbones.items()
-        if moved := _moved_under(prefix, backbone, model, checkpoint):
+        if isinstance(backbone, CheckedLoading) and (
+            moved := _moved_under(prefix, backbone, model, checkpoint)
+        ):
             state.clear()
             state.update(moved)
     parts = {key.partition(".")[0] for key in model.state_dict()}
@@ -72,8 +75,10 @@ def _unwrapped(module: nn.Module) -> nn.Module:
     return module
 
 
-def _backbones(module: nn.Module, prefix: str) -> Iterator[tuple[str, CheckedLoading]]:
-    if isinstance(module, CheckedLoading):
+def _backbones(
+    module: nn.Module, prefix: str
+) -> Iterator[tuple[str, CheckedLoading | CheckedViTLoading]]:
+    if isinstance(module, CheckedLoading | CheckedViTLoading):
         yield prefix, module
         return
     for name, child in module.named_children():

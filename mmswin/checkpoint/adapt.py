@@ -148,10 +148,10 @@ def _resized(
     if key.endswith(BIAS_TABLE):
         old, new = (table_window(table) or 0 for table in (tensor, wanted))
         summary.resized.append(f"bias tables from window {old} to {new}")
-        return _resize_grid(tensor, (2 * old - 1,) * 2, (2 * new - 1,) * 2)
+        return resize_grid(tensor, (2 * old - 1,) * 2, (2 * new - 1,) * 2)
     if key == "patch_embed.projection.weight":
         summary.resized.append(f"input channels from {tensor.shape[1]} to {wanted.shape[1]}")
-        return _spread_channels(tensor, wanted.shape[1])
+        return spread_channels(tensor, wanted.shape[1])
     raise CheckpointError(
         f"{weights.checkpoint.name} does not fit this backbone: {key} has shape "
         f"{list(tensor.shape)} in the checkpoint and {list(wanted.shape)} in the backbone."
@@ -171,17 +171,17 @@ def _fit_positions(
             "for a square image. Set pretrain_img_size to the size it was trained at."
         )
     summary.resized.append(f"absolute positions from {old[0]}x{old[1]} to {new[0]}x{new[1]}")
-    return _resize_grid(positions[0], old, new)[None]
+    return resize_grid(positions[0], old, new)[None]
 
 
-def _resize_grid(rows: Tensor, old: tuple[int, ...], new: tuple[int, ...]) -> Tensor:
+def resize_grid(rows: Tensor, old: tuple[int, ...], new: tuple[int, ...]) -> Tensor:
     """Resample ``[cells, C]`` bicubically, as the authors and OpenMMLab do."""
     planes = _precise(rows).T.unflatten(1, old)[None]
     resized = F.interpolate(planes, size=new, mode="bicubic", align_corners=False)
     return resized[0].flatten(1).T.contiguous().to(rows.dtype)
 
 
-def _spread_channels(filters: Tensor, channels: int) -> Tensor:
+def spread_channels(filters: Tensor, channels: int) -> Tensor:
     """Deal filters out to the channels in turn, so that a grey image gives the same response."""
     count = filters.shape[1]
     turns = torch.arange(max(count, channels))

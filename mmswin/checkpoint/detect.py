@@ -78,7 +78,7 @@ def find_swin(
 
     ``extra_keys`` are what a modified backbone holds beyond Swin's own parameters.
     """
-    tensors, within = _select(checkpoint, prefix)
+    tensors, within = select_tensors(checkpoint, prefix)
     if any(key.startswith(within) and key.endswith(DESIGN_KEY) for key in tensors):
         raise CheckpointError(
             f"{checkpoint.name} holds an equivariant model, whose weights are tied in a way that "
@@ -86,7 +86,7 @@ def find_swin(
             "EquivariantSwins can then be made ordinary, by to_stock().)"
         )
     layout, found_at, version = _recognise(checkpoint, tensors, within)
-    file_keys = _relative_names(tensors, found_at)
+    file_keys = relative_names(tensors, found_at)
     described = f"{checkpoint.name} has Swin's keys in the {layout.title} layout, but"
     try:
         ours, left = layout.read({name: tensors[key] for name, key in file_keys.items()}, version)
@@ -142,7 +142,7 @@ def check_values(name: str, tensors: Mapping[str, Tensor]) -> None:
         )
 
 
-def _select(checkpoint: Checkpoint, prefix: str | None) -> tuple[dict[str, Tensor], str]:
+def select_tensors(checkpoint: Checkpoint, prefix: str | None) -> tuple[dict[str, Tensor], str]:
     """The tensors to search, and the start of the keys among them that ``prefix`` stands for."""
     tensors = without_wrappers(checkpoint.model_tensors())
     if prefix is not None and not isinstance(prefix, str):
@@ -165,7 +165,7 @@ def without_wrappers(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {_WRAPPERS.sub("", key): tensor for key, tensor in tensors.items()}
 
 
-def _relative_names(keys: Collection[str], prefix: str) -> dict[str, str]:
+def relative_names(keys: Collection[str], prefix: str) -> dict[str, str]:
     """The keys in and beside ``prefix``, by the names that a layout's table gives them."""
     parent = re.sub(r"[^.]*\.$", "", prefix)
     return {
@@ -183,7 +183,7 @@ def _candidates(keys: Collection[str], within: str) -> list[tuple[Layout, str, i
         for key in keys:
             if not (key.startswith(within) and f".{key}".endswith(f".{anchor}")):
                 continue
-            names = _relative_names(keys, place := key.removesuffix(anchor))
+            names = relative_names(keys, place := key.removesuffix(anchor))
             version = 2 if layout.their_name(FIRST_ATTENTION + "logit_scale", 2) in names else 1
             # Some layouts differ in nothing but the stage that a merging belongs to.
             merges = layout.their_name("stages.0.downsample.reduction.weight", version) in names
