@@ -14,6 +14,9 @@ from mmswin.errors import ArgumentError, ConfigError, DataError
 from mmswin.runs.distributed import shares_batch_norm
 from mmswin.runs.settings import nested_dicts
 from mmswin.runs.whole_load import unwrapped
+from mmswin.training.groups import BACKBONE_RULES
+
+_STOCK_CONSTRUCTOR = "DefaultOptimWrapperConstructor"
 
 
 def require_data(cfg: Config, split: str) -> None:
@@ -65,6 +68,17 @@ def require_batch_for_pooling(cfg: Config) -> None:
             f"{head['type']}'s batch norm cannot train on one image. Use a batch_size of 2 or "
             "more, or --cfg-options model.decode_head.norm_cfg.type=GN "
             "model.decode_head.norm_cfg.num_groups=16."
+        )
+
+
+def require_composing_constructor(cfg: Config) -> None:
+    """mmengine's own constructor ignores the rules that it does not know."""
+    settings = cfg.get("optim_wrapper") or {}
+    given = [rule for rule in BACKBONE_RULES if rule in (settings.get("paramwise_cfg") or {})]
+    if given and settings.get("constructor", _STOCK_CONSTRUCTOR) == _STOCK_CONSTRUCTOR:
+        raise ConfigError(
+            f"optim_wrapper.paramwise_cfg.{given[0]} would change nothing. Also set "
+            "optim_wrapper.constructor=mmswin.ComposingConstructor."
         )
 
 

@@ -71,6 +71,7 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
     """A runner whose model and loops for ``splits`` are built, so that their faults show now."""
     for split in splits:
         preflight.require_data(cfg, split)
+    preflight.require_composing_constructor(cfg)
     preflight.make_folder(cfg.work_dir, "--work-dir")
     with blaming(f"Cannot build {cfg.filename}"):
         runner = RUNNERS.build(cfg) if "runner_type" in cfg else _BriefRunner.from_cfg(cfg)

@@ -1,1 +1,5 @@
 """Optimiser groups, precision, sharding and hooks. They need mmengine, never a toolbox."""
+
+from mmswin.training.groups import ComposingConstructor
+
+__all__ = ["ComposingConstructor"]
