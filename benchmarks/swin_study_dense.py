@@ -156,7 +156,7 @@ def run(make: Callable[[Path], Config], name: str, lr: float, out: Path) -> Resu
         cfg.work_dir, cfg.randomness = str(work_dir), {"seed": 0}
         cfg.optim_wrapper.optimizer.lr = lr
         cfg.train_cfg.val_interval = cfg.default_hooks.checkpoint.interval = cfg.train_cfg.max_iters
-        trained = train(cfg.copy())
+        trained = train(cfg.copy(), overwrite=True)
         scores = {"validation": trained.metrics, "test": evaluate(cfg, str(trained.checkpoint))}
         model = MODELS.build(cfg.model)
         return {

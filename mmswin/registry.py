@@ -27,8 +27,10 @@ DATASETS = Registry(
 TRANSFORMS = Registry(
     "transform", parent=ROOT_TRANSFORMS, scope="mmswin", locations=["mmswin.data.transforms"]
 )
-HOOKS = Registry("hook", parent=ROOT_HOOKS, scope="mmswin", locations=["mmswin.training"])
-LOOPS = Registry("loop", parent=ROOT_LOOPS, scope="mmswin", locations=["mmswin.training"])
+HOOKS = Registry(
+    "hook", parent=ROOT_HOOKS, scope="mmswin", locations=["mmswin.training.checkpoint_hook"]
+)
+LOOPS = Registry("loop", parent=ROOT_LOOPS, scope="mmswin", locations=["mmswin.training.loops"])
 MODEL_WRAPPERS = Registry(
     "model_wrapper", parent=ROOT_MODEL_WRAPPERS, scope="mmswin", locations=["mmswin.training"]
 )

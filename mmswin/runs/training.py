@@ -1,5 +1,6 @@
 """Training from a config."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,14 +10,19 @@ from mmengine.runner import Runner
 
 from mmswin.backbones.base import SwinBackbone
 from mmswin.errors import ArgumentError
-from mmswin.runs import preflight
+from mmswin.runs import preflight, work_folder
 from mmswin.runs.adaptation.mismatch import TrainedInputsHook
 from mmswin.runs.config import save_config
 from mmswin.runs.curves import CurvesHook
 from mmswin.runs.divergence import DivergenceHook
+from mmswin.runs.run_settings import assign, run_settings
 from mmswin.runs.runner import build_runner, running
 from mmswin.runs.settings import blaming
+from mmswin.runs.signals import SignalHook
 from mmswin.runs.whole_load import ResumeHook, unwrapped
+from mmswin.runs.work_folder import Resumed, last_checkpoint
+from mmswin.training.checkpoint_hook import CheckpointHook
+from mmswin.training.files import POINTER, point_to
 
 
 class Trained(NamedTuple):
@@ -25,79 +31,86 @@ class Trained(NamedTuple):
 
 
 class _Records(Hook):
-    """Saves the config when training starts, and keeps the last metrics."""
+    """Takes over the work folder once nothing can refuse the run, and keeps the last metrics."""
 
-    def __init__(self) -> None:
+    def __init__(self, displaced: list[Path], resume_from: str | None) -> None:
+        self._displaced, self._resume_from = displaced, resume_from
         self.metrics: dict[str, Any] = {}
 
     def before_train(self, runner: Any) -> None:
-        if runner.rank == 0:
-            save_config(runner.cfg)
+        if runner.rank != 0:
+            return
+        if self._displaced:  # or a later --resume could continue the wrong run
+            Path(runner.work_dir, POINTER).unlink(missing_ok=True)
+            for file in self._displaced:
+                file.unlink(missing_ok=True)
+        if self._resume_from and Path(self._resume_from).is_file():
+            point_to(Path(self._resume_from).absolute(), runner.work_dir)
+        save_config(runner.cfg)
 
     def after_val_epoch(self, runner: Any, metrics: dict[str, Any] | None = None) -> None:
         self.metrics = dict(metrics or {})
 
 
-def last_checkpoint(work_dir: str | Path) -> Path | None:
-    """The newest checkpoint of a work folder, even one that has been moved or copied."""
-    record = Path(work_dir, "last_checkpoint")
-    if not record.is_file():
-        return None
-    recorded = Path(record.read_text().strip())
-    beside = record.with_name(recorded.name)
-    return beside if beside.is_file() else recorded
+def train(cfg: Config, *, resume: str | None = None, overwrite: bool = False) -> Trained:
+    """Train. ``resume`` is a checkpoint, a work folder, or ``'auto'`` for the config's own.
 
-
-def use_mixed_precision(cfg: Config) -> None:
-    preflight.require_accelerator("--amp")
-    cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
-
-
-def train(cfg: Config, *, resume: str | None = None) -> Trained:
-    """Train. ``resume`` is a checkpoint, a work folder, or ``'auto'`` for the config's own."""
-    as_given = {"load_from": cfg.get("load_from"), "resume": cfg.get("resume", False)}
-    if resume is None and as_given["resume"]:
-        resume = as_given["load_from"] or "auto"
-    resume_from = _checkpoint_to_resume(resume, cfg.work_dir)
-    # With nothing to resume, a load_from is still a starting point and not a run to continue.
-    cfg.resume, cfg.load_from = bool(resume_from), resume_from or as_given["load_from"]
-    if cfg.load_from:
-        preflight.require_checkpoint(cfg.load_from)
+    ``overwrite`` deletes the work folder's checkpoints that this run does not continue. SIGTERM and
+    Ctrl-C save the run and raise ``signals.Interrupted``.
+    """
+    if resume is None and cfg.get("resume"):
+        resume = cfg.get("load_from") or "auto"
+    resumed = work_folder.find_resumed(resume, cfg.work_dir) if resume else None
+    resume_from = resumed.checkpoint if resumed else None
+    work_folder.require_free(cfg.work_dir, resume=resume, overwrite=overwrite)
+    displaced = work_folder.displaced(cfg.work_dir, resume)
+    if cfg.get("load_from") and not resumed:
+        _require_starting_point(cfg.load_from, displaced)
     preflight.require_data(cfg, "train")
     preflight.require_batch_for_pooling(cfg)
 
-    runner = build_runner(cfg, ["train", "val"] if cfg.get("val_dataloader") else ["train"])
-    preflight.require_class_counts(runner)
-    with blaming(f"Cannot build the optimiser of {cfg.filename}"):
-        runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
-    if resume_from:
-        runner.register_hook(ResumeHook(resume_from))
-        runner.register_hook(TrainedInputsHook(cfg, resume_from))
-    elif resume:
-        runner.logger.warning(f"{cfg.work_dir} has no checkpoint to resume; starting at step 0.")
-    elif last_checkpoint(cfg.work_dir):
-        runner.logger.warning(
-            f"{cfg.work_dir} holds an earlier run, whose checkpoints this one will replace. To "
-            "keep them, stop now and pass --resume or another --work-dir."
-        )
-    _skip_overwritten_pretraining(runner)
-    runner.cfg.merge_from_dict(as_given)  # so that the saved config starts the same run again
-    records = _Records()
-    runner.register_hook(records)
-    runner.register_hook(DivergenceHook())
-    runner.register_hook(CurvesHook(resume_from))
-    with running(runner):
-        runner.train()
+    with work_folder.locked(cfg.work_dir):
+        runner = _build(cfg, resumed)
+        if resume_from:
+            runner.register_hook(ResumeHook(resume_from))
+            runner.register_hook(TrainedInputsHook(cfg, resume_from))
+        elif resume:
+            runner.logger.warning(
+                f"{cfg.work_dir} has no checkpoint to resume; starting at step 0."
+            )
+        records = _Records(displaced, resume_from)
+        checkpoints = next((h for h in runner.hooks if isinstance(h, CheckpointHook)), None)
+        for hook in (records, DivergenceHook(checkpoints, resume_from), CurvesHook(resume_from)):
+            runner.register_hook(hook)
+        signals = SignalHook(checkpoints) if checkpoints and checkpoints.is_enabled else None
+        with signals.listening(runner) if signals else nullcontext(), running(runner):
+            runner.train()
     return Trained(last_checkpoint(cfg.work_dir), records.metrics)
 
 
-def _checkpoint_to_resume(resume: str | None, work_dir: str) -> str | None:
-    if resume is None or (resume != "auto" and not Path(resume).is_dir()):
-        return resume
-    found = last_checkpoint(work_dir if resume == "auto" else resume)
-    if found is None and resume != "auto":
-        raise ArgumentError(f"--resume {resume}: that folder has no last_checkpoint. Name a file.")
-    return str(found) if found else None
+def _require_starting_point(load_from: str, displaced: list[Path]) -> None:
+    preflight.require_checkpoint(load_from)
+    if Path(load_from).expanduser().resolve() in [file.resolve() for file in displaced]:
+        raise ArgumentError(
+            f"load_from={load_from} is among the checkpoints that --overwrite would delete. Copy "
+            "it elsewhere, or choose another --work-dir."
+        )
+
+
+def _build(cfg: Config, resumed: Resumed | None) -> Runner:
+    changes = run_settings(cfg, resumed)
+    as_given = {key: cfg[key] for key in changes if key in cfg}
+    assign(cfg, changes, changes)
+    try:
+        runner = build_runner(cfg, ["train", "val"] if cfg.get("val_dataloader") else ["train"])
+    finally:
+        assign(cfg, changes, as_given)
+    preflight.require_class_counts(runner)
+    with blaming(f"Cannot build the optimiser of {cfg.filename}"):
+        runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
+    _skip_overwritten_pretraining(runner)
+    assign(runner.cfg, changes, as_given)  # so that the saved config starts the same run again
+    return runner
 
 
 def _skip_overwritten_pretraining(runner: Runner) -> None:
@@ -105,5 +118,5 @@ def _skip_overwritten_pretraining(runner: Runner) -> None:
     backbone = getattr(unwrapped(runner.model), "backbone", None)
     # Our backbones refuse a load that leaves them out, and a resumed model is checked whole.
     is_replaced = runner.cfg.resume or isinstance(backbone, SwinBackbone)
-    if backbone is not None and runner.cfg.load_from and is_replaced:
+    if backbone is not None and runner.cfg.get("load_from") and is_replaced:
         backbone.init_cfg = None

@@ -243,11 +243,10 @@ def test_a_config_that_the_weights_fit_but_the_run_did_not_use_is_noticed(cli, s
         assert f"{problem}. Its own config is {saved}." in refusal
     assert "differs" not in cli("predict", saved, "run/iter_1.pth", image, "--out", "out")
 
-    cli("train", SEGMENTOR, *flags, "--dry-run")  # which replaces the run's config
+    cli("train", SEGMENTOR, *flags, "--dry-run", "--overwrite")  # which replaces the run's config
     assert problem in cli("predict", saved, "run/iter_1.pth", image, "--out", "out")
     assert problem in cli("test", saved, "run/iter_1.pth", "--data", root)
-    again = cli("train", SEGMENTOR, *flags)
-    assert "holds an earlier run" in again
+    again = cli("train", SEGMENTOR, *flags, "--overwrite")
     assert "is replaced" not in again  # the dry run wrote the same config
     assert "scored by position" in cli("test", SEGMENTOR, "run/iter_1.pth", *own_data)
 

@@ -1,7 +1,7 @@
 default_scope = "mmdet"
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=50),
-    checkpoint=dict(type="CheckpointHook", interval=1),
+    checkpoint=dict(type="mmswin.CheckpointHook", interval=1),
     visualization=dict(type="DetVisualizationHook"),
 )
 visualizer = dict(

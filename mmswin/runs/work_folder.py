@@ -1,0 +1,156 @@
+"""Which checkpoint a run continues from, and keeping runs out of each other's work folders."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mmengine.dist import is_main_process
+from mmengine.runner import CheckpointLoader
+
+from mmswin.checkpoint.files import read_file
+from mmswin.errors import ArgumentError, CheckpointError
+from mmswin.runs import preflight
+from mmswin.runs.settings import warn
+from mmswin.training.files import POINTER, numbered_checkpoints
+
+
+class Resumed(NamedTuple):
+    checkpoint: str
+    seed: int | None
+
+
+def last_checkpoint(work_dir: str | Path) -> Path | None:
+    """The newest checkpoint of a work folder, even one that has been moved or copied."""
+    return next(iter(_newest_first(work_dir)), None)
+
+
+def find_resumed(resume: str, work_dir: str) -> Resumed | None:
+    """``resume`` is a checkpoint, a work folder, or ``'auto'`` for ``work_dir``."""
+    if resume != "auto" and not Path(resume).is_dir():
+        preflight.require_checkpoint(resume)
+        return _read(resume)
+    candidates = _newest_first(work_dir if resume == "auto" else resume)
+    if not candidates and resume != "auto":
+        raise ArgumentError(f"--resume {resume}: that folder has no {POINTER}. Name a file.")
+    for file in candidates:
+        try:
+            return _read(str(file))
+        except CheckpointError as error:
+            if file == candidates[-1]:
+                raise
+            warn(f"{error} Trying the checkpoint before it.")
+    return None
+
+
+def require_free(work_dir: str | Path, *, resume: str | bool | None, overwrite: bool) -> None:
+    """Refuse a run that would write over checkpoints that it does not continue."""
+    if _is_locked(Path(work_dir)):
+        raise _busy(work_dir)
+    if overwrite or not (others := displaced(work_dir, resume)):
+        return
+    what = f"{len(others)} checkpoints, up to" if len(others) > 1 else "the checkpoint"
+    if isinstance(resume, str):
+        problem, remedy = f"that this run does not continue from {resume}", "Choose"
+    else:
+        problem, remedy = "of an earlier run", "Continue it with --resume, choose"
+    raise ArgumentError(
+        f"{work_dir} holds {what} {others[-1].name}, {problem}. {remedy} another --work-dir, or "
+        "pass --overwrite to delete them."
+    )
+
+
+def displaced(work_dir: str | Path, resume: str | bool | None) -> list[Path]:
+    """The checkpoints in a run's way: another run's, or those after the one that it resumes."""
+    folder = Path(work_dir)
+    numbered = numbered_checkpoints(folder)
+    if resume in (True, "auto"):
+        return []
+    if isinstance(resume, str):
+        start = Path(resume).expanduser().resolve()
+        if start == folder.resolve():
+            return []
+        if start.parent == folder.resolve():
+            names = [file.name for file in numbered]
+            if start.name in names:
+                return numbered[names.index(start.name) + 1 :]
+            if start == Path(last_checkpoint(folder) or "").resolve():
+                return []
+    others = [*sorted(folder.glob("best_*.pth")), *numbered]
+    last = last_checkpoint(folder)
+    if last is not None and last.parent == folder and last not in others:
+        others.append(last)
+    return others
+
+
+@contextmanager
+def locked(work_dir: str | Path) -> Iterator[None]:
+    """Hold the folder while a run lasts. The system lets go of it when the process dies."""
+    if not is_main_process():
+        yield
+        return
+    preflight.make_folder(work_dir, "--work-dir")
+    try:
+        lock = Path(work_dir, ".lock").open("a")  # noqa: SIM115
+    except OSError as error:
+        raise ArgumentError(
+            f"Cannot write in {work_dir}: {error.strerror}. Choose another --work-dir."
+        ) from error
+    with lock:
+        if not _take(lock):
+            raise _busy(work_dir)
+        yield
+
+
+def _is_locked(work_dir: Path) -> bool:
+    # Another rank would meet its own run's lock.
+    if not is_main_process() or os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) != "0":
+        return False
+    try:
+        with (work_dir / ".lock").open("r+") as lock:
+            return not _take(lock)
+    except OSError:
+        return False
+
+
+def _take(lock: Any) -> bool:
+    """Not filelock's kind of lock, which a killed run's loader workers would keep."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # some file systems have no locks
+            return error.errno not in (errno.EACCES, errno.EAGAIN)
+    return True
+
+
+def _busy(work_dir: str | Path) -> ArgumentError:
+    return ArgumentError(
+        f"Another run is training in {work_dir} now. Stop it, or choose another --work-dir."
+    )
+
+
+def _newest_first(work_dir: str | Path) -> list[Path]:
+    numbered = numbered_checkpoints(work_dir)[::-1]
+    pointer = Path(work_dir, POINTER)
+    text = os.fsdecode(pointer.read_bytes()).strip() if pointer.is_file() else ""
+    if not text:
+        return numbered
+    beside = pointer.with_name(Path(text.replace("\\", "/")).name)
+    if beside in numbered:
+        return numbered[numbered.index(beside) :]
+    # It has a name of its own, was saved elsewhere, or has been deleted.
+    return [file for file in (beside, Path(text)) if file.is_file()][:1] + numbered
+
+
+def _read(checkpoint: str) -> Resumed:
+    if Path(checkpoint).is_file():
+        content = read_file(Path(checkpoint), checkpoint)
+    else:
+        content = CheckpointLoader.load_checkpoint(checkpoint, "cpu")
+    meta = content.get("meta") if isinstance(content, dict) else None
+    return Resumed(checkpoint, meta.get("seed") if isinstance(meta, dict) else None)
