@@ -40,16 +40,24 @@ class SplitFolders(BaseDataset):
             if not isinstance(value, int | float) or not 1 <= value <= 100:
                 raise ArgumentError(f"{name} must be a percentage, from 1 to 100; got {value!r}.")
         self.split, self.percent, self.test_percent = split, percent, test_percent
-        self._files = _files_by_class(Path(data_root))
-        super().__init__(data_root=data_root, metainfo={"classes": list(self._files)}, **options)
+        self._root = Path(data_root)
+        super().__init__(data_root=data_root, metainfo={"classes": self._class_names()}, **options)
+
+    def _class_names(self) -> list[str]:
+        return list(_files_by_class(self._root))
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        samples = []
-        for label, files in enumerate(self._files.values()):
+        samples, labels = [], {name: label for label, name in enumerate(self._metainfo["classes"])}
+        for name, files in _files_by_class(self._root).items():
+            if name not in labels:
+                raise DataError(
+                    f"{self._root / name} is not named like one of the data set's classes, such as "
+                    f"{next(iter(labels))}. Move it away, or use your own classes: --data DIR."
+                )
             held_out = math.ceil(len(files) * self.test_percent / 100)
             part = files[:held_out] if self.split == "test" else files[held_out:]
             used = part[: math.ceil(len(part) * self.percent / 100)]
-            samples += [{"img_path": str(file), "gt_label": label} for file in used]
+            samples += [{"img_path": str(file), "gt_label": labels[name]} for file in used]
         return samples
 
     def get_cat_ids(self, idx: int) -> list[int]:

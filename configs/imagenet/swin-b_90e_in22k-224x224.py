@@ -1,0 +1,4 @@
+# ImageNet-22K classifier, Swin-B from scratch.
+_base_ = "./swin-t_90e_in22k-224x224.py"
+
+model = dict(backbone=dict(arch="base", drop_path_rate=0.2), head=dict(in_channels=1024))

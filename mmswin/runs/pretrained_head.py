@@ -1,0 +1,69 @@
+"""Starting a classifier's head from the checkpoint that its backbone starts from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmengine.hooks import Hook
+
+from mmswin.backbones import SwinTransformer, SwinTransformerV2
+from mmswin.backbones.weights import split_init_cfg
+from mmswin.checkpoint.detect import SwinWeights
+from mmswin.data import imagenet
+from mmswin.registry import HOOKS
+from mmswin.runs.whole_load import unwrapped
+
+
+@HOOKS.register_module()
+class PretrainedHeadHook(Hook):
+    """Gives each class the row that the checkpoint's head has for it, and the others zeros.
+
+    That is how the authors fine-tune. Classes are matched by name, and ImageNet's by WordNet id.
+    """
+
+    priority = "VERY_HIGH"  # before a moving average copies the model
+
+    def __init__(self) -> None:
+        self._is_loaded = False
+
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        self._is_loaded = True  # by load_from or a resumed run, whose head stays
+
+    def before_train(self, runner: Any) -> None:
+        model: Any = unwrapped(runner.model)
+        if self._is_loaded or not isinstance(model.backbone, SwinTransformer | SwinTransformerV2):
+            return
+        if not (pretrained := split_init_cfg(model.backbone.init_cfg)[0]):
+            return
+        weights, linear = model.backbone._read_pretrained(pretrained), model.head.fc
+        learned = {name: row for row, name in enumerate(_learned_classes(weights))}
+        if learned and weights.head["head.weight"].shape[1] != linear.in_features:
+            learned = {}
+        wanted = _ids(runner.train_dataloader.dataset.metainfo.get("classes") or ())
+        rows = {ours: learned[name] for ours, name in enumerate(wanted) if name in learned}
+        with torch.no_grad():
+            for name, parameter in linear.named_parameters():
+                parameter.zero_()
+                if rows and (source := weights.head.get(f"head.{name}")) is not None:
+                    parameter[list(rows)] = source[list(rows.values())].to(parameter)
+        runner.logger.info(
+            f"{len(rows):,} of the head's {linear.out_features:,} classes start from their rows in "
+            f"{weights.checkpoint.name}, and any others from zero."
+        )
+
+
+def _learned_classes(weights: SwinWeights) -> Sequence[str]:
+    """What each row of the checkpoint's head stands for; nothing if that is unknown."""
+    count, meta = len(weights.head.get("head.weight", ())), weights.checkpoint.meta
+    names = (meta.get("dataset_meta") or {}).get("classes") or meta.get("CLASSES") or ()
+    if names or "epoch" in meta:  # mmengine trained it, on labels in any order
+        return _ids(names) if len(names) == count else ()
+    # The authors' files, and every library's copies of them, name no classes.
+    return next((ids for ids in (imagenet.ids_1k(), imagenet.ids_22k()) if len(ids) == count), ())
+
+
+def _ids(names: Sequence[str]) -> Sequence[str]:
+    """mmpretrain describes ImageNet-1K's classes in English."""
+    from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
+
+    return imagenet.ids_1k() if tuple(names) == IMAGENET_CATEGORIES else names
