@@ -1,6 +1,7 @@
 """The arguments that several commands share, in the forms that OpenMMLab's scripts accept."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
@@ -32,14 +33,22 @@ LauncherOption = Annotated[
         metavar="NAME", help="What started the processes: pytorch (torchrun), slurm, mpi or none."
     ),
 ]
+AmpOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="[float16|bfloat16]",
+        help="Mixed precision. By itself: float16 on a GPU, bfloat16 on a CPU.",
+    ),
+]
 # torch.distributed.launch passes it; mmengine reads the rank from the environment.
 LocalRankOption = Annotated[int, typer.Option("--local-rank", "--local_rank", hidden=True)]
 
 _CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt")
+_DTYPE = re.compile(r"auto|half|b?f(loat|p)?\d+")  # wrong ones too, so that they are named
 
 
 def spell_out(arguments: Sequence[str]) -> list[str]:
-    """Rewrite two argparse habits that Typer lacks: ``--cfg-options A B``, bare ``--resume``."""
+    """Rewrite argparse habits that Typer lacks: ``--cfg-options A B``, and optional values."""
     spelled: list[str] = []
     arguments = [
         part
@@ -53,8 +62,10 @@ def spell_out(arguments: Sequence[str]) -> list[str]:
         if follows_option and "=" in argument and not argument.startswith("-"):
             spelled.append("--cfg-options")
         spelled.append(argument)
+        following = "".join(arguments[index + 1 : index + 2])
+        if argument == "--amp" and not _DTYPE.fullmatch(following):
+            spelled.append("auto")
         if argument == "--resume":
-            following = "".join(arguments[index + 1 : index + 2])
             is_run = following.endswith(_CHECKPOINT_SUFFIXES) or os.path.isdir(following)
             if following != "auto" and not is_run:
                 spelled.append("auto")

@@ -1,6 +1,8 @@
 """Joining the processes of a run, and wrapping its model for them."""
 
 import atexit
+import os
+import warnings
 from collections.abc import Callable
 from datetime import timedelta
 
@@ -8,17 +10,20 @@ import torch.distributed
 from mmengine import dist
 from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
+from mmengine.model import MMDistributedDataParallel, convert_sync_batchnorm, revert_sync_batchnorm
 from mmengine.registry import MODEL_WRAPPERS
 from mmengine.utils.dl_utils import set_multi_processing
 from torch import nn
 
 from mmswin.errors import ArgumentError
 from mmswin.runs import launchers
+from mmswin.runs.adaptation.parts import kind
 from mmswin.runs.config_text import ReadableConfig
 from mmswin.runs.settings import blaming, warn
+from mmswin.training.sharding import ShardedModel
 
 _LONGEST_PREPARATION = timedelta(days=1)
+_FSDP = "fsdp"  # the key in a config
 
 
 def join(cfg: Config, asked: str) -> None:
@@ -36,12 +41,16 @@ def join(cfg: Config, asked: str) -> None:
         with blaming(f"Cannot join the other processes of --launcher {cfg.launcher}"):
             dist.init_dist(cfg.launcher, **env.get("dist_cfg", {}))
         atexit.register(torch.distributed.destroy_process_group)
+        # mmengine would do the first with a warning, and causes the second.
+        os.environ.setdefault("MKL_NUM_THREADS", os.environ.setdefault("OMP_NUM_THREADS", "1"))
+        warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
 
 
 def change_once(cfg: ReadableConfig, change: Callable[[], None]) -> None:
     """Let the main process alone change ``cfg``, and give the others the result."""
     if dist.get_world_size() == 1:
-        return change()
+        change()
+        return
     # Reading a large data set can outlast the run's own timeout.
     patient = torch.distributed.new_group(timeout=_LONGEST_PREPARATION)
     if dist.is_main_process():
@@ -53,7 +62,6 @@ def change_once(cfg: ReadableConfig, change: Callable[[], None]) -> None:
         for key in list(cfg):
             cfg.pop(key)
         cfg.update(settings[0])
-    return None
 
 
 def shares_batch_norm(cfg: Config) -> bool:
@@ -61,13 +69,42 @@ def shares_batch_norm(cfg: Config) -> bool:
     return cfg.get("launcher", "none") != "none" and get_device() != "cpu"
 
 
-def wrap_on_cpu(cfg: Config, model: nn.Module) -> nn.Module:
-    """What mmengine's runner does on a GPU, without the device and SyncBN that a CPU lacks."""
-    settings = cfg.get("model_wrapper_cfg") or {
-        "broadcast_buffers": False,
-        "find_unused_parameters": cfg.get("find_unused_parameters", False),
-    }
-    return MODEL_WRAPPERS.build(
-        {"type": MMDistributedDataParallel, **settings},
-        default_args={"module": revert_sync_batchnorm(model)},
-    )
+def use_sharding(cfg: Config, asked: bool) -> None:
+    """Like the launcher, it is this start's choice: checkpoints are the same either way."""
+    cfg.pop(_FSDP, None)
+    if not asked:
+        return
+    if cfg.launcher == "none":
+        raise ArgumentError(
+            "--fsdp spreads a model over several processes, and this is the only one. Start them "
+            "with tools/dist_train.sh, or leave the flag out."
+        )
+    own = [key for key in ("runner_type", "model_wrapper_cfg") if cfg.get(key)]
+    own += [kind(hook) for hook in cfg.get("custom_hooks") or () if "EMA" in kind(hook)]
+    if own:
+        raise ArgumentError(f"--fsdp cannot be combined with the config's {own[0]}. Remove either.")
+    cfg[_FSDP] = True
+
+
+def needs_own_wrapper(cfg: Config) -> bool:
+    return bool(cfg.get(_FSDP)) or get_device() == "cpu"
+
+
+def wrap(cfg: Config, model: nn.Module) -> nn.Module:
+    """FSDP, or mmengine's DDP without the device and the SyncBN that a CPU lacks."""
+    if get_device() == "cpu":
+        model = revert_sync_batchnorm(model)
+    elif cfg.get("sync_bn"):
+        model = convert_sync_batchnorm(model, cfg.sync_bn)
+    has_unused = cfg.get("find_unused_parameters", False)
+    if cfg.get(_FSDP):
+        return ShardedModel(model.to(get_device()), has_unused)
+    usual = {"broadcast_buffers": False, "find_unused_parameters": has_unused}
+    settings = {"type": MMDistributedDataParallel, **(cfg.get("model_wrapper_cfg") or usual)}
+    return MODEL_WRAPPERS.build(settings, default_args={"module": model})
+
+
+def is_lost_peer(error: BaseException) -> bool:
+    """Whether gloo or NCCL reports that another process has gone."""
+    signs = ("Connection closed by peer", "Connection reset by peer", "remote process exited")
+    return dist.get_world_size() > 1 and any(sign in str(error) for sign in signs)

@@ -4,12 +4,11 @@ import itertools
 import logging
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
@@ -19,7 +18,9 @@ from mmswin.errors import MMSwinError, RunError
 from mmswin.runs import distributed, preflight
 from mmswin.runs.progress import Meter, ProgressHook
 from mmswin.runs.settings import blaming
+from mmswin.runs.total_batch import BatchRecordHook
 from mmswin.runs.whole_load import unwrapped
+from mmswin.training.sharding import ShardedModel
 
 _RUN_NUMBERS = itertools.count(1)
 _TRACE = "The run failed here:"
@@ -44,6 +45,7 @@ class _BriefRunner(Runner):
 
     def __init__(self, *args: Any, experiment_name: str | None = None, **kwargs: Any) -> None:
         unique = f"{Path(kwargs['cfg'].filename or 'run').stem}_{next(_RUN_NUMBERS)}"
+        self._metrics = itertools.count()
         super().__init__(*args, experiment_name=experiment_name or unique, **kwargs)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
@@ -54,9 +56,23 @@ class _BriefRunner(Runner):
         return logger
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
-        if self.distributed and get_device() == "cpu":
-            return distributed.wrap_on_cpu(self.cfg, model)
+        if self.distributed and distributed.needs_own_wrapper(self.cfg):
+            return distributed.wrap(self.cfg, model)
         return super().wrap_model(model_wrapper_cfg, model)
+
+    def build_evaluator(self, evaluator: Any) -> Any:
+        built = super().build_evaluator(evaluator)
+        for metric in built.metrics if self.world_size > 1 else ():
+            # By default the ranks meet in ./.dist_test, which nodes need not share, and it stays.
+            if metric.collect_device == "cpu" and getattr(metric, "collect_dir", "") is None:
+                metric.collect_dir = str(Path(self.log_dir, f"results_{next(self._metrics)}"))
+        return built
+
+    def save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        """Every rank calls it, and the main one writes."""
+        is_sharded = isinstance(self.model, ShardedModel)
+        with self.model.gathered(self.optim_wrapper.optimizer) if is_sharded else nullcontext():
+            super().save_checkpoint(*args, **kwargs)
 
     def dump_config(self) -> None:
         """Left to training, once it starts: a test or a refused run must not replace its config."""
@@ -79,6 +95,8 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
     for split in splits:
         with blaming(f"Cannot prepare the {split} data and loop of {cfg.filename}"):
             preflight.require_samples(runner, split)
+    if "train" in splits:
+        runner.register_hook(BatchRecordHook())
     return runner
 
 
@@ -93,7 +111,12 @@ def running(runner: Runner) -> Iterator[None]:
     except MMSwinError:
         raise
     except Exception as error:
+        if distributed.is_lost_peer(error):
+            raise RunError("Another process of this run has stopped. See its message.") from error
         runner.logger.error(f"{_TRACE}\n{traceback.format_exc()}")
+        if runner.rank != 0:  # which has no log file
+            with suppress(OSError):
+                Path(runner.log_dir, f"rank{runner.rank}.log").write_text(traceback.format_exc())
         # A loader worker's error arrives with its traceback in front.
         cause = traceback.format_exception_only(error)[-1].strip()
         cause = cause.splitlines()[-1] if "DataLoader worker" in cause else cause

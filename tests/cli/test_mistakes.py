@@ -54,6 +54,16 @@ DETECTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes"
         (f"train {CONFIG} DATA train_cfg.max_iters=1 model.test_cfg.mode=sliding", "got sliding"),
         (f"train {CONFIG} DATA train_cfg.max_iters=9 optim_wrapper.optimizer.lr=1e30", "diverged"),
         (f"train {CONFIG} --launcher torchrun", "--launcher must be one of"),
+        (f"train {CONFIG} --launcher pytorch", "torchrun starts, and it did not"),
+        (f"train {CONFIG} --fsdp", "this is the only one"),
+        (f"train {CONFIG} --amp bf16", "--amp='bf16' is not one of .*'bfloat16'"),
+        (f"train {CONFIG} --accumulate --scale-lr", "not both"),
+        (f"train {CONFIG} --accumulate DATA train_dataloader.batch_size=3", "4 images from .* 3"),
+        (
+            f"train {CONFIG} DATA optim_wrapper.constructor=DefaultOptimWrapperConstructor "
+            "optim_wrapper.paramwise_cfg.layer_decay_rate=0.9",
+            "layer_decay_rate would change nothing.*ComposingConstructor",
+        ),
         (f"test {CONFIG} weights.pth DATA", "weights.pth"),
         (f"test {DETECTOR} weights.pth --tta", "--tta needs tta_model"),
         (f"test {DETECTOR} weights.pth --slide", "--slide needs a segmentor"),
@@ -87,7 +97,9 @@ def test_a_bad_image_in_the_data_is_named(cli, scenes, fault, workers):
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [
-        ("c --cfg-options a=1 b=2 --amp", "c --cfg-options a=1 --cfg-options b=2 --amp"),
+        ("c --cfg-options a=1 b=2 --amp", "c --cfg-options a=1 --cfg-options b=2 --amp auto"),
+        ("--amp c", "--amp auto c"),
+        ("--amp bfloat16 c", "--amp bfloat16 c"),
         ("--cfg-options a=1 c x=y.pth", "--cfg-options a=1 c x=y.pth"),
         ("c --cfg-options=a=1 b=2", "c --cfg-options a=1 --cfg-options b=2"),
         ("c --resume", "c --resume auto"),

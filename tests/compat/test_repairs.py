@@ -33,6 +33,17 @@ assert torch.load("log.pth")["log"].mean() == 2
         "Weights only load failed",
     ),
     "mmpretrain-import": ("import mmpretrain.models", "NoneType takes no arguments"),
+    "cpu-process-group": (
+        """
+import os
+os.environ.update(CUDA_VISIBLE_DEVICES="", RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
+os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
+from mmengine import dist
+dist.init_dist("pytorch", backend="nccl")
+assert dist.get_backend() == "gloo"
+""",
+        "set_device",
+    ),
 }
 
 

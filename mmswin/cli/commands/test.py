@@ -25,6 +25,7 @@ def command(
     cfg_options: options.CfgOptions = None,
     slide: Annotated[bool, typer.Option("--slide", help="Segment in sliding windows.")] = False,
     tta: Annotated[bool, typer.Option("--tta", help="Average several scales and flips.")] = False,
+    amp: options.AmpOption = None,
     launcher: options.LauncherOption = "auto",
     local_rank: options.LocalRankOption = 0,
     skip_bad: data_options.SkipBadOption = False,
@@ -33,20 +34,24 @@ def command(
 ) -> None:
     """Evaluate a checkpoint on the config's test split, or on your own data."""
     from mmengine.dist import is_main_process
+    from mmengine.hooks import Hook
 
     from mmswin.runs import distributed, evaluation
     from mmswin.runs.adaptation import for_testing, mismatch
     from mmswin.runs.config import load_config
     from mmswin.runs.overrides import parse_options
+    from mmswin.training.precision import HalfPrecisionTestHook
 
     changes = parse_options(cfg_options or [])
     cfg = load_config(config, None if data else changes, work_dir, data)
     distributed.join(cfg, launcher)
+    hooks: list[Hook] = [HalfPrecisionTestHook(amp)] if amp else []
     if data:
         part = split and split.value
         adapt = partial(for_testing.adapt, cfg, checkpoint, data, reading, part, changes, skip_bad)
         distributed.change_once(cfg, lambda: data_options.report(adapt()))
-    hooks = [] if data else [mismatch.TrainedInputsHook(cfg, checkpoint)]
+    else:
+        hooks.append(mismatch.TrainedInputsHook(cfg, checkpoint))
     if slide:
         evaluation.use_sliding_windows(cfg)
     if tta:

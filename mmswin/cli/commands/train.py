@@ -8,6 +8,7 @@ import typer
 
 from mmswin.cli import data_options, options
 from mmswin.data.options import ReadOptions
+from mmswin.errors import ArgumentError
 from mmswin.runs.adaptation.options import AdaptOptions
 
 PANEL = "Run"
@@ -24,8 +25,26 @@ def command(
             metavar="[FILE.pth]", help="Continue from the last checkpoint, or from this one."
         ),
     ] = None,
+    overwrite: Annotated[
+        bool,
+        typer.Option(
+            "--overwrite", help="Replace the checkpoints of an earlier run in the work folder."
+        ),
+    ] = False,
     cfg_options: options.CfgOptions = None,
-    amp: Annotated[bool, typer.Option("--amp", help="Mixed precision, on a GPU.")] = False,
+    amp: options.AmpOption = None,
+    accumulate: Annotated[
+        bool,
+        typer.Option("--accumulate", help="Reach the recipe's batch by adding up several steps."),
+    ] = False,
+    scale_lr: Annotated[
+        bool,
+        typer.Option("--scale-lr", help="Fit the learning rate and schedule to this run's batch."),
+    ] = False,
+    fsdp: Annotated[
+        bool,
+        typer.Option("--fsdp", help="Spread weights and optimiser over the processes, by block."),
+    ] = False,
     launcher: options.LauncherOption = "auto",
     local_rank: options.LocalRankOption = 0,
     dry_run: Annotated[
@@ -40,26 +59,40 @@ def command(
     from mmengine.dist import is_main_process
 
     from mmswin.data.findings import TOPIC_WIDTH
-    from mmswin.runs import distributed, training
+    from mmswin.runs import distributed, total_batch, training, work_folder
     from mmswin.runs.adaptation import for_training
     from mmswin.runs.config import load_config, save_config, saved_path
     from mmswin.runs.overrides import parse_options
+    from mmswin.runs.settings import warn
+    from mmswin.training.precision import use_mixed_precision
 
+    if accumulate and scale_lr:
+        raise ArgumentError("Give --accumulate or --scale-lr, not both.")
     changes = parse_options(cfg_options or [])
     cfg = load_config(config, None if data else changes, work_dir, data)
     distributed.join(cfg, launcher)
-    if amp:
-        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
-    if data:
+    resumed = resume or cfg.get("resume")
+    work_folder.require_free(cfg.work_dir, resume=resumed, overwrite=overwrite)
+    if data:  # which scales the rate by itself
+        if accumulate:
+            given = adapting.batch_size or changes.get("train_dataloader.batch_size")
+            total_batch.set_accumulation(cfg, total_batch.step_batch(cfg, given))
         adapt = partial(for_training.adapt, cfg, data, reading, adapting, changes, skip_bad)
         distributed.change_once(cfg, lambda: data_options.report(adapt()))
+    elif accumulate or scale_lr:
+        done = total_batch.accumulate(cfg) if accumulate else total_batch.scale_rate(cfg)
+        data_options.say(f"{'Batch:':<{TOPIC_WIDTH}}{done}")
+    elif advice := total_batch.mismatch(cfg):
+        warn(advice)
+    use_mixed_precision(cfg.get("optim_wrapper") or {}, amp)
+    distributed.use_sharding(cfg, fsdp)
     if data or dry_run:
         data_options.say(f"{'Config:':<{TOPIC_WIDTH}}{saved_path(cfg)}")
     if dry_run:
         if is_main_process():
             save_config(cfg)
         return
-    trained = training.train(cfg, resume=resume)
+    trained = training.train(cfg, resume=resume, overwrite=overwrite)
     if is_main_process():
         if trained.metrics:
             typer.echo(f"Validation: {options.format_metrics(trained.metrics)}")

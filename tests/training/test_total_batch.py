@@ -1,0 +1,78 @@
+"""A batch that is not the recipe's."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from mmengine.config import Config
+from mmengine.optim import OptimWrapper
+from mmengine.registry import PARAM_SCHEDULERS
+
+from mmswin.runs.config import load_config
+
+UPERNET, CASCADE = "upernet_swin-t_160k_ade20k-512x512", "cascade-mask-rcnn_swin-t_fpn_3x_coco"
+
+
+def dry_run(cli, config, *flags):
+    output = cli("train", config, "--dry-run", "--work-dir", "w", *flags)
+    return Config.fromfile(f"w/{Path(config).stem}.py"), output
+
+
+def rates(cfg, steps):
+    optimiser = OptimWrapper(torch.optim.SGD([torch.zeros(1)], cfg.optim_wrapper.optimizer.lr))
+    schedulers = [
+        PARAM_SCHEDULERS.build({**each, "optimizer": optimiser}) for each in cfg.param_scheduler
+    ]
+    for _ in range(steps):
+        yield optimiser.get_lr()["lr"][0]
+        optimiser.step()
+        for each in schedulers:
+            each.step()
+
+
+def test_another_batch_is_pointed_out(cli):
+    _, output = dry_run(cli, UPERNET)
+    assert "has 2 images, but the recipe was tuned for 16" in output
+    assert "--accumulate to make an update of 8 steps, or --scale-lr" in output
+    _, output = dry_run(cli, UPERNET, "--cfg-options", "train_dataloader.batch_size=3")
+    assert "Pass --scale-lr" in output
+    _, output = dry_run(cli, UPERNET, "--cfg-options", "train_dataloader.batch_size=16")
+    assert "tuned for" not in output
+
+
+def test_accumulation_keeps_the_rate_of_each_update(cli):
+    cfg, _ = dry_run(cli, UPERNET, "--accumulate", "--cfg-options", "train_dataloader.batch_size=8")
+    assert cfg.optim_wrapper.accumulative_counts == 2
+    assert (cfg.train_cfg.max_iters, cfg.train_cfg.val_interval) == (320_000, 32_000)
+    assert (cfg.default_hooks.checkpoint.interval, cfg.param_scheduler[1].end) == (32_000, 320_000)
+    expected = list(rates(load_config(UPERNET), 1700))
+    assert list(rates(cfg, 3400))[1::2] == pytest.approx(expected, abs=6e-5 / 1500)
+
+    again, output = dry_run(cli, f"w/{UPERNET}.py", "--accumulate")  # the saved config is done
+    assert (again.train_cfg, again.param_scheduler) == (cfg.train_cfg, cfg.param_scheduler)
+    assert "tuned for" not in output
+
+
+def test_scaling_keeps_the_number_of_images(cli):
+    smaller = ["--scale-lr", "--cfg-options", "train_dataloader.batch_size=4"]
+    cfg, _ = dry_run(cli, UPERNET, *smaller)
+    assert (cfg.optim_wrapper.optimizer.lr, cfg.train_cfg.max_iters) == (3e-5, 640_000)
+    cfg, _ = dry_run(cli, CASCADE, *smaller, "optim_wrapper.optimizer.type=SGD")
+    assert (cfg.optim_wrapper.optimizer.lr, cfg.train_cfg.max_epochs) == (2.5e-5, 36)
+    assert (cfg.param_scheduler[0].end, cfg.param_scheduler[1].milestones) == (2000, [27, 33])
+    assert cfg.default_hooks.checkpoint.interval == 1
+
+
+def test_own_data_is_not_scaled_twice(cli, scenes):
+    cfg, _ = dry_run(cli, UPERNET, "--data", scenes, "--batch-size", "4", "--scale-lr")
+    assert cfg.optim_wrapper.optimizer.lr == 3e-5
+    cfg, _ = dry_run(cli, UPERNET, "--data", scenes, "--batch-size", "4", "--accumulate")
+    assert (cfg.optim_wrapper.optimizer.lr, cfg.optim_wrapper.accumulative_counts) == (6e-5, 4)
+
+
+@pytest.mark.slow
+def test_a_run_does_not_resume_with_other_steps(cli, scenes):
+    run = ["train", "upernet_swin-micro_shapes", "--cfg-options", f"data_root={scenes}"]
+    run += ["train_cfg.max_iters=1", "train_dataloader.batch_size=2"]
+    cli(*run, "--accumulate")
+    assert "an update every 2 steps of 2 images" in cli(*run, "--resume", fails=True)
