@@ -1,14 +1,19 @@
 """Swin Transformer V1 (Liu et al. 2021, arXiv 2103.14030)."""
 
+import inspect
+from typing import Any
+
 from torch import nn
 
+from mmswin.backbones.ablation_weights import AblationLoading
+from mmswin.backbones.ablations import Ablation
 from mmswin.backbones.base import SwinBackbone
-from mmswin.layers import WindowAttention, Windowing
+from mmswin.layers import Windowing
 from mmswin.registry import MODELS
 
 
 @MODELS.register_module()
-class SwinTransformer(SwinBackbone):
+class SwinTransformer(AblationLoading):
     """Swin Transformer as a feature pyramid: a drop-in for mmdet's and mmseg's class of this name.
 
     Args:
@@ -48,12 +53,38 @@ class SwinTransformer(SwinBackbone):
             ``'unshift_axis'`` as in torchvision.
         pad_after_shift: Shift and then pad, as timm does.
         norm_indices: The outputs that get a norm; all by default.
+        attn_method: For the paper's ablations, in place of ``'cyclic'`` shifting: ``'padded'``
+            shifting, ``'sliding'`` windows, ``'performer'`` or ``'global'`` attention.
+        use_rel_pos_bias: Whether the scores have a relative position bias; by default, wherever
+            there are windows.
+        use_query_key: Whether the scores have the query-key product.
+        performer_features: The Performer's number of random features; 128 by default.
     """
 
     version = 1
 
+    def __init__(
+        self,
+        *positional: Any,
+        attn_method: str = "cyclic",
+        use_rel_pos_bias: bool | None = None,
+        use_query_key: bool = True,
+        performer_features: int | None = None,
+        **shared: Any,
+    ) -> None:
+        self.ablation = Ablation.of(
+            attn_method, use_rel_pos_bias, use_query_key, performer_features
+        )
+        if not self.ablation.shifts and shared.get("shift_size") is None:
+            shared["shift_size"] = 0
+        super().__init__(*positional, **shared)
+
+    def _build_layers(self) -> None:
+        self.ablation.check_fits(self)
+        super()._build_layers()
+
     def _make_attention(self, stage: int, windowing: Windowing) -> nn.Module:
-        return WindowAttention(
+        return self.ablation.layer(windowing)(
             self.num_features[stage],
             self.num_heads[stage],
             windowing,
@@ -62,3 +93,13 @@ class SwinTransformer(SwinBackbone):
             attn_drop_rate=self.attn_drop_rate,
             proj_drop_rate=self.drop_rate,
         )
+
+
+def _whole_signature() -> inspect.Signature:
+    """So that ``help`` lists the shared arguments too."""
+    *shared, unknown = inspect.signature(SwinBackbone.__init__).parameters.values()
+    own = inspect.signature(SwinTransformer.__init__).parameters
+    return inspect.Signature([*shared, *(own[name] for name in Ablation._fields), unknown])
+
+
+vars(SwinTransformer.__init__)["__signature__"] = _whole_signature()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mmswin.backbones.base import SwinBackbone
+from mmswin.backbones.swin import SwinTransformer
 from mmswin.errors import ConfigError
 from mmswin.layers import (
     CosineWindowAttention,
@@ -19,7 +20,11 @@ from mmswin.layers import (
     SwinStage,
     WindowAttention,
 )
+from mmswin.layers.ablations import AblatedAttention, PaddedAttention
 from mmswin.ops.geometry import SHIFT_MASK, Axis, window_bias
+
+# The layers whose windows are those of the cyclic shift. A subclass's need not be.
+_WINDOW_LAYERS = (WindowAttention, CosineWindowAttention, AblatedAttention, PaddedAttention)
 
 
 class Attended(NamedTuple):
@@ -38,6 +43,11 @@ def require_ordinary_swin(backbone: nn.Module) -> None:
     """Refuse a backbone whose tokens or windows may lie elsewhere than this module assumes."""
     if isinstance(backbone, SwinBackbone) and _has_ordinary_parts(backbone):
         return
+    if isinstance(backbone, SwinTransformer) and not backbone.ablation.shifts:
+        raise ConfigError(
+            "Attention is drawn on a grid of windows, and a backbone with "
+            f"attn_method={backbone.ablation.attn_method!r} has none."
+        )
     name = type(backbone).__name__
     is_built_in = name == "SwinTransformer" and not isinstance(backbone, SwinBackbone)
     raise ConfigError(
@@ -108,7 +118,7 @@ def _has_ordinary_parts(backbone: SwinBackbone) -> bool:
         and type(stage.downsample) in (PatchMerging, type(None))
         and all(
             type(block) in (PreNormBlock, PostNormBlock)
-            and type(block.get_submodule("attn.w_msa")) in (WindowAttention, CosineWindowAttention)
+            and type(block.get_submodule("attn.w_msa")) in _WINDOW_LAYERS
             for block in stage.blocks
         )
         for stage in stages
