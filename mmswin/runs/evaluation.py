@@ -8,7 +8,9 @@ from mmengine.hooks import Hook
 
 from mmswin.errors import ArgumentError
 from mmswin.runs import preflight
+from mmswin.runs.adaptation import parts, views
 from mmswin.runs.runner import build_runner, running
+from mmswin.runs.settings import blaming
 from mmswin.runs.whole_load import WholeLoadHook
 
 
@@ -23,12 +25,15 @@ def use_sliding_windows(cfg: Config) -> None:
 
 
 def use_test_time_augmentation(cfg: Config) -> None:
-    if "tta_model" not in cfg or "tta_pipeline" not in cfg:
+    if cfg.get("default_scope") == "mmdet" and cfg.get("test_dataloader"):
+        with blaming(f"Cannot make views for --tta from {cfg.filename}"):
+            views.complete_for_detector(cfg)
+    if not cfg.get("tta_model") or not cfg.get("tta_pipeline"):
         raise ArgumentError(
             f"--tta needs tta_model and tta_pipeline, and {cfg.filename} lacks them. "
-            "The UperNet configs have both."
+            "The UperNet configs have both, and a detector needs neither."
         )
-    cfg.test_dataloader.dataset.pipeline = cfg.tta_pipeline
+    parts.innermost_dataset(cfg.test_dataloader)["pipeline"] = cfg.tta_pipeline
     cfg.model = {**cfg.tta_model, "module": cfg.model}
 
 

@@ -65,7 +65,7 @@ DETECTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes"
             "layer_decay_rate would change nothing.*ComposingConstructor",
         ),
         (f"test {CONFIG} weights.pth DATA", "weights.pth"),
-        (f"test {DETECTOR} weights.pth --tta", "--tta needs tta_model"),
+        (f"test {CONFIG} weights.pth --tta --cfg-options tta_model=None", "--tta needs tta_model"),
         (f"test {DETECTOR} weights.pth --slide", "--slide needs a segmentor"),
         (f"predict {CONFIG} weights.pth cat.jpg --out o", "cat.jpg does not exist"),
         (f"predict {CONFIG} weights.pth . --out o", "The folder . has no"),

@@ -38,6 +38,8 @@ test_pipeline = [
         meta_keys=("img_id", "img_path", "ori_shape", "img_shape", "scale_factor"),
     ),
 ]
+# For --tta. Unless a config sets tta_pipeline, the views are made from its test pipeline.
+tta_model = dict(type="mmswin.det.tta.MultiViewDetector")
 
 train_dataloader = dict(
     batch_size=2,  # on each of 8 GPUs

@@ -26,6 +26,16 @@ def zoom(cfg: Config, factor: float) -> None:
         step.update({key: _times(step[key], factor) for key in keys if key in step})
 
 
+def resized_by(step: parts.Settings, factor: float) -> parts.Settings | None:
+    """A resizing step that gives ``factor`` times this one's size; None if this is not one."""
+    if parts.kind(step) not in (*_RESIZES, "FixScaleResize"):
+        return None
+    if sizes := {key: _times(step[key], factor) for key in _SIZE_KEYS if step.get(key)}:
+        return {**step, **sizes}
+    own = np.multiply(step["scale_factor"], factor).tolist()
+    return {**step, "scale_factor": tuple(own) if isinstance(own, list) else own}
+
+
 def _times(size: Any, factor: float) -> Any:
     if isinstance(size, list | tuple):
         return type(size)(_times(each, factor) for each in size)

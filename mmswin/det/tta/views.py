@@ -1,0 +1,39 @@
+"""A resized and flipped copy of an image, and the way between its coordinates and the image's."""
+
+from typing import Any
+
+import torch
+from mmdet.structures import DetDataSample
+from mmdet.structures.bbox import bbox_flip
+from torch import Tensor
+
+_FLIPPED_AXES = {"horizontal": (-1,), "vertical": (-2,), "diagonal": (-2, -1)}
+
+
+class View:
+    """``sample`` does not tell of the flip, which mmdet's cascades would try to undo, and fail."""
+
+    def __init__(self, inputs: Tensor, sample: Any) -> None:
+        self.inputs = inputs
+        self.sample = DetDataSample(metainfo={**sample.metainfo, "flip": False})
+        if "proposals" in sample:
+            self.sample.proposals = sample.proposals
+        self._direction = sample.flip_direction if sample.get("flip") else None
+        factors = sample.get("scale_factor", (1.0, 1.0))
+        self._scale = torch.tensor(factors, dtype=torch.float32, device=inputs.device).repeat(2)
+
+    def flip_boxes(self, boxes: Tensor) -> Tensor:
+        """Apply or undo the flip, on boxes at the image's own scale."""
+        if self._direction is None:
+            return boxes
+        return bbox_flip(boxes, self.sample.ori_shape, self._direction)
+
+    def flip_masks(self, masks: Tensor) -> Tensor:
+        return masks if self._direction is None else masks.flip(_FLIPPED_AXES[self._direction])
+
+    def from_image(self, boxes: Tensor) -> Tensor:
+        return self.flip_boxes(boxes) * self._scale
+
+    def to_image(self, boxes: Tensor) -> Tensor:
+        """A row may hold one box for each class."""
+        return self.flip_boxes(boxes / self._scale.repeat(boxes.shape[1] // 4))
