@@ -5,16 +5,32 @@ import itertools
 import json
 import math
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from mmswin.runs.config import load_config
 from mmswin.runs.runner import build_runner
 from mmswin.runs.settings import nested_dicts
 from mmswin.runs.training import train
+from tests.det.families import FAMILIES, WITH_MASKS, shrunk
 from tests.helpers import assert_all_close, data_root, randomise
 
 pytestmark = pytest.mark.slow
+
+
+def two_steps(root):
+    return {
+        "data_root": root,
+        "model.backbone.init_cfg": None,
+        "train_cfg": {"_delete_": True, "by_epoch": False, "max_iters": 2, "val_interval": 2},
+        "val_dataloader.dataset.indices": 2,
+        "default_hooks.checkpoint": None,
+        "default_hooks.logger.interval": 1,
+        "log_processor.by_epoch": False,
+        "randomness.seed": 0,
+    }
 
 
 def logged(work_dir, key):
@@ -48,22 +64,41 @@ def shrink_the_work(cfg):
     ],
 )
 def test_full_size_models_take_steps_and_evaluate(assets, tmp_path, config, metric):
-    options = {
-        "data_root": data_root(assets, config),
-        "model.backbone.init_cfg": None,
-        "train_cfg": {"_delete_": True, "by_epoch": False, "max_iters": 2, "val_interval": 2},
-        "val_dataloader.dataset.indices": 2,
-        "default_hooks.checkpoint": None,
-        "default_hooks.logger.interval": 1,
-        "log_processor.by_epoch": False,
-        "randomness.seed": 0,
-    }
-    cfg = load_config(config, options, tmp_path)
+    cfg = load_config(config, two_steps(data_root(assets, config)), tmp_path)
     shrink_the_work(cfg)
     assert train(cfg).metrics[metric] >= 0
     losses = logged(tmp_path, "loss")
     assert len(losses) == 2
     assert all(0 < loss < math.inf for loss in losses)
+
+
+def with_stuff_maps(coco, folder):
+    """That data, with maps of the objects alone in place of COCO-Stuff's."""
+    from pycocotools.coco import COCO
+
+    maps = folder / "stuffthingmaps" / "train2017"
+    maps.mkdir(parents=True)
+    for part in coco.iterdir():
+        (folder / part.name).symlink_to(part)
+    labels = COCO(coco / "annotations" / "instances_train2017.json")
+    for image in labels.imgs.values():
+        classes = np.full((image["height"], image["width"]), 182, np.uint8)
+        for each in labels.imgToAnns[image["id"]][:2]:
+            classes[labels.annToMask(each) > 0] = each["category_id"] - 1
+        Image.fromarray(classes).save((maps / image["file_name"]).with_suffix(".png"))
+    return folder
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_detector_family_takes_steps_and_evaluates(assets, tmp_path, family):
+    root = data_root(assets, "coco")
+    root = with_stuff_maps(root, tmp_path / "coco") if family == "htc++" else root
+    cfg = shrunk(family, two_steps(root), tmp_path)
+    metrics = train(cfg).metrics
+    assert metrics["coco/bbox_mAP"] >= 0
+    assert ("coco/segm_mAP" in metrics) == (family in WITH_MASKS)
+    for key in ["loss", "loss_semantic_seg"] if family == "htc++" else ["loss"]:
+        assert [0 < loss < math.inf for loss in logged(tmp_path, key)] == [True, True]
 
 
 # Random weights go with GroupNorm: under batch norm they make training so chaotic that the built-in

@@ -117,6 +117,8 @@ def _model_classes(cfg: Config, meta: Mapping[str, Any]) -> list[str]:
 def _repeat_adaptation(cfg: Config, saved: Mapping[str, Any], count: int) -> None:
     """Only numbers are taken from the checkpoint: a type in its config could name any function."""
     heads.set_class_count(cfg, count)
+    if heads.semantic_branch(cfg) and not heads.semantic_branch(saved):
+        heads.remove_semantic_branch(cfg)
     if heads.draws_masks(cfg) and not heads.draws_masks(saved):
         heads.remove_mask_head(cfg)
     if heads.group_counts(saved) and not heads.batch_norms(saved):

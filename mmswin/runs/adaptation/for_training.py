@@ -82,13 +82,17 @@ def _fit_masks(cfg: ReadableConfig, dataset: Dataset, options: AdaptOptions) -> 
         if options.boxes_only is not None or options.keep_empty:
             raise ArgumentError("--boxes-only, --with-masks and --keep-empty are for detectors.")
         return
+    if heads.semantic_branch(cfg):
+        heads.remove_semantic_branch(cfg)
+        dataset.findings.decide("Stuff", "no semantic branch, as --data reads no stuff maps")
     if not heads.draws_masks(cfg):
         if options.boxes_only is False:
             raise ArgumentError(f"--with-masks needs a mask head, and {cfg.filename} has none.")
         story = "boxes only, as the config has no mask head"
     elif options.boxes_only or (options.boxes_only is None and not dataset.has_instance_masks()):
-        heads.remove_mask_head(cfg)
         story = "boxes only, without the mask head"
+        story += " and InstaBoost" * bool(parts.steps(cfg, "InstaBoost"))
+        heads.remove_mask_head(cfg)
         story += "" if options.boxes_only else ", as most objects have no mask (--with-masks)"
     else:
         story = "boxes and masks (--boxes-only)"

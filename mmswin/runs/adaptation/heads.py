@@ -13,6 +13,8 @@ from mmswin.runs.settings import nested_dicts
 # A proposal network has one class whatever the data, and some backbones have an unused count.
 _CLASSLESS = ("backbone", "rpn_head")
 _MASK_PARTS = ("mask_head", "mask_roi_extractor", "mask_iou_head", "point_head")
+_MASK_OPTIONS = ("interleaved", "mask_info_flow")  # HTC's
+_SEMANTIC_PARTS = ("semantic_head", "semantic_roi_extractor", "semantic_fusion")
 _BATCH_NORMS = ("BN", "BN1d", "BN2d", "SyncBN", "MMSyncBN")
 _MOST_GROUPS = 32
 
@@ -23,7 +25,8 @@ def _beyond_backbone(model: Any, skipped: tuple[str, ...] = ("backbone",)) -> li
 
 def set_class_count(cfg: Config, count: int) -> None:
     beside = [cfg.data_preprocessor] if cfg.get("data_preprocessor") else []
-    settings = _beyond_backbone(cfg.model, _CLASSLESS)
+    stuff = semantic_branch(cfg)  # whose classes are not the objects'
+    settings = [each for each in _beyond_backbone(cfg.model, _CLASSLESS) if each is not stuff]
     before = {each.get("num_classes") or each.get("num_things_classes") for each in settings}
     for each in [*settings, *beside]:
         if each.get("num_classes") is not None:
@@ -64,12 +67,26 @@ def remove_mask_head(cfg: Config) -> None:
             f"{cfg.model.type} cannot learn from boxes alone. Choose a config with a box head, "
             "such as a Cascade Mask R-CNN, or pass --with-masks to use each box as its mask."
         )
-    for name in _MASK_PARTS:
+    for name in (*_MASK_PARTS, *_MASK_OPTIONS):
         roi_head.pop(name, None)
+    remove_semantic_branch(cfg)
+    parts.remove_steps(parts.all_pipelines(cfg), lambda step: parts.kind(step) == "InstaBoost")
     roi_head["type"] = "CascadeRoIHead" if "num_stages" in roi_head else "StandardRoIHead"
     checkpoints = (cfg.get("default_hooks") or {}).get("checkpoint") or {}
     if "segm" in str(checkpoints.get("save_best")):
         checkpoints["save_best"] = "coco/bbox_mAP"
+
+
+def semantic_branch(cfg: Any) -> parts.Settings | None:
+    """HTC's, which learns from stuff maps."""
+    return (cfg["model"].get("roi_head") or {}).get("semantic_head")
+
+
+def remove_semantic_branch(cfg: Config) -> None:
+    for name in _SEMANTIC_PARTS:
+        cfg.model.roi_head.pop(name, None)
+    for step in parts.steps(cfg, "LoadAnnotations"):
+        step.pop("with_seg", None)
 
 
 def batch_norms(cfg: Any) -> list[parts.Settings]:

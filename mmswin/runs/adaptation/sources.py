@@ -44,9 +44,9 @@ def read_for(cfg: Config, folder: Path, options: ReadOptions, **arguments: Any) 
             f"--data adapts a model with a backbone, whose default_scope is one of "
             f"{', '.join(_LAYOUTS)}. {cfg.filename} is not one."
         )
-    if any(step.get("with_seg") for step in parts.steps(cfg, "LoadAnnotations")) or parts.steps(
-        cfg, "LoadPanopticAnnotations"
-    ):
+    loads_stuff = any(step.get("with_seg") for step in parts.steps(cfg, "LoadAnnotations"))
+    needs_stuff = loads_stuff and not _can_leave_out_stuff(cfg)
+    if needs_stuff or parts.steps(cfg, "LoadPanopticAnnotations"):
         raise ConfigError(f"{cfg.filename} needs panoptic or stuff labels, which --data lacks.")
     if Path(cfg.work_dir).resolve() == folder.expanduser().resolve():
         raise ArgumentError(
@@ -59,6 +59,11 @@ def read_for(cfg: Config, folder: Path, options: ReadOptions, **arguments: Any) 
             f"{error} {Path(cfg.filename).stem} needs {LAYOUT_NAMES[layout]}. For this data, "
             f"choose {_SUITED[error.found]}."
         ) from error
+
+
+def _can_leave_out_stuff(cfg: Config) -> bool:
+    """HTC's semantic branch is optional, and may have been switched off already."""
+    return "semantic_head" in (cfg.model.get("roi_head") or {})
 
 
 def require_no_errors(dataset: Dataset, skip_bad: bool) -> None:
