@@ -64,7 +64,7 @@ class Run:
             time.sleep(0.0005)
 
     def is_saving(self) -> bool:
-        return any(self.folder.glob(".*.partial"))
+        return any(self.folder.glob(".*.pth.partial"))
 
     def kill_after(self, seconds: float | None) -> bool:
         """False if the run ends first."""

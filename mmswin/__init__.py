@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mmswin.backbones import DeiT as DeiT
     from mmswin.backbones import SwinTransformer as SwinTransformer
     from mmswin.backbones import SwinTransformerV2 as SwinTransformerV2
     from mmswin.backbones import load_backbone as load_backbone
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "DeiT": "mmswin.backbones",
     "EquivariantSwin": "mmswin.equivariant.swin",
     "EquivariantSwinV2": "mmswin.equivariant.swin",
     "EquivariantViT": "mmswin.equivariant.vit",

@@ -17,6 +17,7 @@ from mmswin.runs.config_text import ReadableConfig, leading_comment
 from mmswin.runs.overrides import apply_options
 from mmswin.runs.preflight import make_folder
 from mmswin.runs.settings import blaming, nested_dicts, warn
+from mmswin.training.files import replacing
 
 
 def load_config(
@@ -62,12 +63,15 @@ def saved_path(cfg: Config) -> Path:
 def save_config(cfg: Config) -> None:
     """A different file in its place is kept: it may be hand-written, or an earlier run's."""
     make_folder(cfg.work_dir, "--work-dir")
-    file = saved_path(cfg)
-    if file.is_file() and file.read_text("utf-8", "replace") != cfg.pretty_text:
+    file, text = saved_path(cfg), cfg.pretty_text
+    if file.is_file():
+        if file.read_text("utf-8", "replace") == text:
+            return
         names = (file.with_name(f"{file.stem}-earlier{n}.py") for n in itertools.count(1))
         kept = file.rename(next(name for name in names if not name.exists()))
         warn(f"{file} is replaced by this run's config. The earlier one is now {kept.name}.")
-    cfg.dump(str(file))
+    with replacing(file) as partial:
+        partial.write_text(text, "utf-8")
 
 
 def _follow_moved_lists(cfg: Config) -> None:

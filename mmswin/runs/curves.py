@@ -13,6 +13,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from mmengine.hooks import Hook
 
+from mmswin.training.files import replacing
+
 PLOT_FILE, POINTS_FILE = "curves.png", "curves.json"
 _LOSS_POINTS = 200
 _SECONDS_BETWEEN_PLOTS = 30
@@ -78,7 +80,9 @@ class CurvesHook(Hook):
     def after_val_epoch(self, runner: Any, metrics: dict[str, Any] | None = None) -> None:
         for name, value in (metrics or {}).items():
             if isinstance(value, Real) and math.isfinite(value) and not name.endswith("time"):
-                self._curves.setdefault(name, []).append([self._step, float(value)])
+                # A resumed run may validate its checkpoint's step again.
+                earlier = [point for point in self._curves.get(name, []) if point[0] < self._step]
+                self._curves[name] = [*earlier, [self._step, float(value)]]
         if self._step < runner.max_iters:
             self._update(runner)
 
@@ -93,14 +97,14 @@ class CurvesHook(Hook):
 
     def _save_points(self, runner: Any) -> None:
         self._end_interval()
-        text = json.dumps(self._curves)
-        _replace(Path(runner.work_dir, POINTS_FILE), lambda file: file.write_text(text))
+        with replacing(Path(runner.work_dir, POINTS_FILE)) as partial:
+            partial.write_text(json.dumps(self._curves))
 
     def _update(self, runner: Any) -> None:
         self._plotted_at = time.monotonic()
         self._save_points(runner)
-        figure = plot(self._curves, runner.max_iters)
-        _replace(Path(runner.work_dir, PLOT_FILE), figure.savefig)
+        with replacing(Path(runner.work_dir, PLOT_FILE)) as partial:
+            plot(self._curves, runner.max_iters).savefig(partial, format="png")
 
 
 def plot(curves: Curves, steps: int) -> Figure:
@@ -127,10 +131,3 @@ def plot(curves: Curves, steps: int) -> Figure:
         panel.locator_params(axis="x", nbins=5, integer=True)
         panel.grid(alpha=0.3)
     return figure
-
-
-def _replace(file: Path, write: Callable[[Path], object]) -> None:
-    """So that neither a viewer nor a resumed run meets half a file."""
-    partial = file.with_name(f".{file.name}")
-    write(partial)
-    partial.replace(file)

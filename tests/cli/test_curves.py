@@ -23,7 +23,7 @@ def test_the_points_are_the_logs_and_a_resumed_run_redoes_only_its_own(cli, scen
     command += [f"data_root={scenes}", "val_dataloader.dataset.indices=1", "train_cfg.max_iters=3"]
     command += ["default_hooks.logger.interval=1", "log_processor.window_size=1"]
     command += ["train_cfg.val_interval=2", "default_hooks.checkpoint.interval=2"]
-    for more in ([], ["--resume", "run/iter_2.pth", "--overwrite"]):
+    for more in ([], ["--resume", "run/iter_2.pth", "--overwrite"], ["--resume"]):
         cli(*command, *more)
         points = json.loads(Path("run/curves.json").read_text())
         for name, steps in (("loss", [1, 2, 3]), ("mIoU", [2, 3])):
