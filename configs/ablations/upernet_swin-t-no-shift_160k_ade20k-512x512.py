@@ -1,0 +1,10 @@
+# UperNet, Swin-T without shifting.
+_base_ = "../upernet/upernet_swin-t_160k_ade20k-512x512.py"
+
+model = dict(
+    backbone=dict(
+        shift_size=0,
+        # The authors released no such weights. This ablation's ImageNet config writes the file.
+        init_cfg=dict(checkpoint="work_dirs/swin-t-no-shift_300e_in1k-224x224/epoch_300.pth"),
+    )
+)
