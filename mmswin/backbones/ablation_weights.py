@@ -4,7 +4,6 @@ Shapes cannot tell them apart: a sliding window of 7 has the bias table of a shi
 So an ablation stores its design in the state dict, as an equivariant model does.
 """
 
-import json
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from mmswin.backbones.ablations import Ablation
 from mmswin.backbones.base import SwinBackbone
+from mmswin.checkpoint.ablated import SIZES, Design, decode, describe, encode, spell
 from mmswin.checkpoint.adapt import Target
 from mmswin.checkpoint.architecture import BIAS_TABLE
 from mmswin.checkpoint.detect import (
@@ -26,11 +26,6 @@ from mmswin.checkpoint.detect import (
 from mmswin.checkpoint.read import Checkpoint
 from mmswin.errors import CheckpointError
 from mmswin.layers.ablations import FEATURES_KEY
-
-# Backbone arguments, as JSON gives them back. An ordinary Swin's design is empty.
-Design = dict[str, Any]
-
-_SIZES = ("num_heads", "window_size")
 
 
 class AblationLoading(SwinBackbone):
@@ -52,16 +47,16 @@ class AblationLoading(SwinBackbone):
     def _build_layers(self) -> None:
         super()._build_layers()
         if self._design:
-            self.register_buffer(DESIGN_KEY, _encode(self._design))
+            self.register_buffer(DESIGN_KEY, encode(self._design))
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
         if self._design:  # which to_empty would have spoilt
-            self.get_buffer(DESIGN_KEY).copy_(_encode(self._design))
+            self.get_buffer(DESIGN_KEY).copy_(encode(self._design))
 
     def _is_ready(self, given: Mapping[str, Any], target: Target, **flags: bool) -> bool:
         has_weights = not given.keys().isdisjoint(target.architecture.shapes())
-        if has_weights and _decode(given.get(DESIGN_KEY)) != self._design:
+        if has_weights and decode(given.get(DESIGN_KEY)) != self._design:
             return False
         return super()._is_ready(given, target, **flags)
 
@@ -75,7 +70,7 @@ class AblationLoading(SwinBackbone):
         return replace(weights, parameters=kept)
 
     def _fit(self, weights: SwinWeights, *, is_part: bool, **changes: Any) -> dict[str, Tensor]:
-        self._require_design(weights.checkpoint.name, _decode(weights.parameters.get(DESIGN_KEY)))
+        self._require_design(weights.checkpoint.name, decode(weights.parameters.get(DESIGN_KEY)))
         return super()._fit(weights, is_part=is_part, **changes)
 
     def _require_design(self, name: str, theirs: Design) -> None:
@@ -83,14 +78,14 @@ class AblationLoading(SwinBackbone):
         if theirs == ours:
             return
         remedy = (
-            f"Build the backbone with {_spell(theirs)}."
+            f"Build the backbone with {spell(theirs)}."
             if theirs
             else "Use weights that were trained with this ablation, or train from scratch with "
             "model.backbone.init_cfg=None."
         )
         raise CheckpointError(
-            f"{name} holds {_describe(theirs, ours)}, and this backbone is "
-            f"{_describe(ours, theirs)}, which would compute something else with them. {remedy}"
+            f"{name} holds {describe(theirs, ours)}, and this backbone is "
+            f"{describe(ours, theirs)}, which would compute something else with them. {remedy}"
         )
 
 
@@ -102,7 +97,7 @@ def find_ablation(
     designs = {
         key.removesuffix(DESIGN_KEY): design
         for key, stored in tensors.items()
-        if key.startswith(within) and key.endswith(DESIGN_KEY) and (design := _decode(stored))
+        if key.startswith(within) and key.endswith(DESIGN_KEY) and (design := decode(stored))
     }
     if not designs:
         return None, {}
@@ -129,31 +124,6 @@ def _stand_ins(own: Mapping[str, Tensor], design: Design) -> dict[str, Tensor]:
         if is_qkv and not design.get("use_query_key", True):
             tensors[key] = torch.cat([torch.zeros_like(value)] * 2 + [value])
         if is_qkv and not design.get("use_rel_pos_bias", True):
-            heads, window = (design[size][int(layer.split(".")[1])] for size in _SIZES)
+            heads, window = (design[size][int(layer.split(".")[1])] for size in SIZES)
             tensors[f"{layer}.w_msa.{BIAS_TABLE}"] = value.new_zeros((2 * window - 1) ** 2, heads)
     return tensors
-
-
-def _encode(design: Design) -> Tensor:
-    return torch.tensor(list(json.dumps(design).encode()), dtype=torch.uint8)
-
-
-def _decode(stored: Any) -> Design:
-    """Empty for anything but an ablation's design; ``find_swin`` refuses any other."""
-    try:
-        # A script that halves or averages checkpoints turns these into floats too.
-        design = json.loads(bytes(map(round, stored.tolist())))
-        return design if set(_SIZES) < design.keys() <= {*_SIZES, *Ablation._fields} else {}
-    except (AttributeError, TypeError, ValueError, OverflowError, NotImplementedError):
-        return {}
-
-
-def _describe(design: Design, other: Design) -> str:
-    if not design:
-        return "an ordinary Swin"
-    shown = {k: v for k, v in design.items() if k not in _SIZES or other.get(k, v) != v}
-    return f"the ablation {_spell(shown)}"
-
-
-def _spell(design: Design) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in design.items())

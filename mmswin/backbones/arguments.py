@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from mmengine.logging import print_log
 from mmengine.registry import DefaultScope
 
+from mmswin.checkpoint.ablated import ABLATION_ARGUMENTS
 from mmswin.checkpoint.saved_configs import MMPRETRAIN_SCOPES
 from mmswin.errors import ArgumentError, UnknownArgumentError, did_you_mean, require_choice
 
@@ -40,7 +41,6 @@ _RESNET_ARGUMENTS = {
     *("avg_down", "base_width", "contract_dilation", "dcn", "deep_stem", "depth", "dilations"),
     *("groups", "norm_eval", "num_stages", "stage_with_dcn", "stem_channels", "style"),
 }
-_ABLATION_ARGUMENTS = {"attn_method", "performer_features", "use_query_key", "use_rel_pos_bias"}
 _DELETE_HINT = "add _delete_=True to the backbone's dict, so that the base config's is dropped"
 _CLASSIFIER_HINT = (
     "To compute what mmpretrain's Swin does by default, set small_map='shrink', out_indices=(3,)."
@@ -56,9 +56,9 @@ def reject_unknown(owner: str, unknown: Collection[str], known: Iterable[str]) -
     for name in unknown:
         if name in _OTHER_SPELLINGS:
             sentences.append(f" For {name!r}, use {_OTHER_SPELLINGS[name]!r}.")
-        elif name not in _RESNET_ARGUMENTS | _ABLATION_ARGUMENTS:
+        elif name not in _RESNET_ARGUMENTS | ABLATION_ARGUMENTS:
             sentences.append(did_you_mean(name, known))
-    if not _ABLATION_ARGUMENTS.isdisjoint(unknown):
+    if not ABLATION_ARGUMENTS.isdisjoint(unknown):
         sentences.append(" The paper's ablations are arguments of mmswin.SwinTransformer only.")
     if leftovers := sorted(_RESNET_ARGUMENTS.intersection(unknown)):
         sentences.append(f" A ResNet takes {', '.join(map(repr, leftovers))}: {_DELETE_HINT}.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from mmswin.checkpoint import ablated
 from mmswin.checkpoint.architecture import BIAS_TABLE, FIRST_ATTENTION, Architecture, table_window
 from mmswin.checkpoint.formats import LAYOUTS
 from mmswin.checkpoint.formats.table import Layout
@@ -17,7 +18,7 @@ from mmswin.errors import ArgumentError, CheckpointError
 
 # Buffers that follow from the window size. We compute them instead of storing them.
 DERIVED = ("relative_position_index", "relative_coords_table", "attn_mask")
-# The buffer in which an equivariant model records its group.
+# The buffer in which an equivariant model records its group, and an ablation its arguments.
 DESIGN_KEY = "stored_design"
 
 # What torch.compile, activation checkpointing and FSDP put anywhere in a key.
@@ -79,7 +80,12 @@ def find_swin(
     ``extra_keys`` are what a modified backbone holds beyond Swin's own parameters.
     """
     tensors, within = select_tensors(checkpoint, prefix)
-    if any(key.startswith(within) and key.endswith(DESIGN_KEY) for key in tensors):
+    if stored := [key for key in tensors if key.startswith(within) and key.endswith(DESIGN_KEY)]:
+        if design := ablated.decode(tensors[stored[0]]):
+            raise CheckpointError(
+                f"{checkpoint.name} holds {ablated.describe(design, {})}, which no ordinary Swin "
+                "and no other library computes. Load it with the config that trained it."
+            )
         raise CheckpointError(
             f"{checkpoint.name} holds an equivariant model, whose weights are tied in a way that "
             "an ordinary Swin's are not. Load it with the config that trained it. (Some "

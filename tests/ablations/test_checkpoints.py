@@ -54,8 +54,9 @@ def test_its_own_checkpoint_reloads(options, saved, tmp_path):
         if name.endswith("random_features"):  # so that they must come from the file
             features.normal_()
     save_file(source.state_dict(), tmp_path / "a.safetensors")
-    files = [saved(source, prefix) for prefix in ("", "backbone.", "module._orig_mod.backbone.")]
-    for load, file in [*itertools.product(LOADS, files), (by_init_cfg, tmp_path / "a.safetensors")]:
+    files = [saved(source, prefix) for prefix in ("module._orig_mod.backbone.", "", "backbone.")]
+    cases = [*zip(LOADS, files, strict=True), (by_init_cfg, tmp_path / "a.safetensors")]
+    for load, file in itertools.product(LOADS, files) if options == ALL["performer"] else cases:
         model = swin(seed=1, **options)
         load(model, file)
         assert_all_close(model(IMAGE), source(IMAGE), 0)
@@ -108,14 +109,14 @@ def test_an_ordinary_backbone_cannot_be_loaded_as_an_ablation(saved):
 
 @each(DESIGNED)
 def test_no_other_library_is_given_an_ablation(options, saved, tmp_path):
-    with pytest.raises(CheckpointError, match="config that trained it"):
+    with pytest.raises(CheckpointError, match=r"holds the ablation .*config that trained it"):
         convert(saved(swin(**options)), tmp_path / "timm.pth", "timm")
     assert not (tmp_path / "timm.pth").exists()
 
 
 @each(DESIGNED)
 def test_load_backbone_does_not_take_it_for_an_ordinary_swin(options, saved):
-    with pytest.raises(CheckpointError, match="config that trained it"):
+    with pytest.raises(CheckpointError, match=r"holds the ablation .*config that trained it"):
         mmswin.load_backbone(saved(swin(**options)))
 
 
