@@ -39,6 +39,13 @@ def error(name: str, job: Job) -> float:
     return torch.stack(errors).max().item()  # unlike Python's max, this keeps a NaN
 
 
+def complaint(error: float, dtype: str) -> str | None:
+    """Why a contender with this error is not timed, if it is not."""
+    if error <= TOLERANCES[dtype]:
+        return None
+    return f"it differs from the reference by {error:.1e}, and {TOLERANCES[dtype]:.1e} is allowed"
+
+
 def _difference(actual: Tensor, expected: Tensor) -> Tensor:
     return (
         (actual - expected).abs().max()

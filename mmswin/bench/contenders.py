@@ -78,9 +78,24 @@ def default_backend(device: str) -> str:
     return next((name for name in AUTO_ORDER if refusals[name] is None), "reference")
 
 
+def backend_of(name: str) -> str:
+    """The ``attn_backend`` of one of our contenders."""
+    return name.partition("-")[2] or "auto"
+
+
+def label(name: str, device: str) -> str:
+    return (
+        f"{OURS}, default ({default_backend(device)})" if name == OURS else CONTENDERS[name].label
+    )
+
+
 def entrants(plan: Plan, part: Part) -> list[str]:
     """The names that ``part`` measures under ``plan``, whether or not they can run here."""
-    if part.toolbox:
+    if part.methods:
+        # Only some methods have a native kernel, so stock operators alone compare like with like.
+        eligible = [f"{OURS}-sdpa", OURS]
+        usual = eligible if default_backend(plan.device) == "cpu" else eligible[:1]
+    elif part.toolbox:
         eligible = [*(name for name in CONTENDERS if name.startswith(OURS)), part.toolbox]
         usual = [OURS, part.toolbox]
     elif part.growth:
@@ -99,7 +114,7 @@ def refusal(name: str, plan: Plan) -> str | None:
     if name == "onnxruntime" and (plan.device, plan.dtype) != ("cpu", "float32"):
         return "it is measured in float32 on the CPU only"
     if name.startswith(f"{OURS}-"):
-        return backend_refusals(plan.device)[name.removeprefix(f"{OURS}-")]
+        return backend_refusals(plan.device)[backend_of(name)]
     return None
 
 

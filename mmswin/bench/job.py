@@ -39,16 +39,10 @@ class Job(NamedTuple):
 
         Every tensor has values that matter: fresh norms and zero biases would hide a mismatch.
         """
-        generator, weights = torch.Generator().manual_seed(1), {}
+        generator = torch.Generator().manual_seed(1)
         with torch.device("meta"):
             parameters = self.swin().named_parameters()
-        for name, like in parameters:
-            spread = (3 / like[0].numel()) ** 0.5 if like.ndim > 1 and "table" not in name else 0.5
-            centre = float(like.ndim == 1 and name.endswith("weight"))
-            weights[name] = torch.empty(like.shape).uniform_(
-                centre - spread, centre + spread, generator=generator
-            )
-        return weights
+        return {name: random_weight(name, like, generator) for name, like in parameters}
 
     def autocast(self) -> AbstractContextManager[object]:
         if self.plan.dtype == "float32":
@@ -58,3 +52,10 @@ class Job(NamedTuple):
     def synchronise(self) -> None:
         if self.plan.device != "cpu":
             torch.cuda.synchronize(self.plan.device)
+
+
+def random_weight(name: str, like: Tensor, generator: torch.Generator) -> Tensor:
+    """Values for the parameter of this name and shape, at a scale that keeps activations near 1."""
+    spread = (3 / like[0].numel()) ** 0.5 if like.ndim > 1 and "table" not in name else 0.5
+    centre = float(like.ndim == 1 and name.endswith("weight"))
+    return torch.empty(like.shape).uniform_(centre - spread, centre + spread, generator=generator)

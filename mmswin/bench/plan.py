@@ -40,6 +40,8 @@ class Part(NamedTuple):
     workload: Workload
     toolbox: str | None = None  # of a whole model, whose built-in Swin is then the only peer
     growth: int | None = None  # compare each contender with itself at this many times the area
+    methods: tuple[str, ...] = ()  # compare these attention methods, on our back ends alone
+    is_series: bool = False  # and do so on images that grow to the workload's size
 
 
 PARTS = {
@@ -56,6 +58,17 @@ PARTS = {
         "Whole UperNet, inference",
         Workload(1, 512, 512, config="upernet_swin-t_160k_ade20k-512x512"),
         toolbox="mmseg",
+    ),
+    "attention": Part(
+        "Attention methods",
+        Workload(2, 224, 224),
+        methods=("naive", "sliding", "performer", "unshifted", "padded", "cyclic"),
+    ),
+    "growth": Part(
+        "Growth of the first stage's attention",
+        Workload(1, 640, 640),
+        methods=("cyclic", "performer", "global"),
+        is_series=True,
     ),
 }
 DEFAULT_PARTS = ("inference", "training")

@@ -43,13 +43,20 @@ class Row:
         return {
             **vars(self),
             "shape": list(self.shape),
-            "error": self.error if math.isfinite(self.error or 0) else None,  # JSON has no NaN
+            "error": finite(self.error),
             "median_seconds": median,
-            "spread": (max(self.seconds) - min(self.seconds)) / median
-            if median and len(self.seconds) > 1
-            else None,
+            "spread": spread(self.seconds) if median and len(self.seconds) > 1 else None,
             "peak_bytes": self.peak_bytes,
         }
+
+
+def finite(value: float | None) -> float | None:
+    """JSON has no NaN."""
+    return value if math.isfinite(value or 0) else None
+
+
+def spread(seconds: Sequence[float]) -> float:
+    return (max(seconds) - min(seconds)) / statistics.median(seconds)
 
 
 def summarise_floor(flops: int, speeds: Sequence[dict[str, float]]) -> dict[str, Any]:

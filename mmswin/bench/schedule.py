@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from mmswin.bench import agreement, contenders, floor, machine, results, timing
-from mmswin.bench.contenders import CONTENDERS, FLOOR, OURS
+from mmswin.bench import agreement, contenders, floor, machine, method_parts, results, timing
+from mmswin.bench.contenders import CONTENDERS, FLOOR
 from mmswin.bench.job import Job
 from mmswin.bench.plan import Part, Plan
 from mmswin.bench.processes import FreshProcesses, JobError
@@ -54,7 +54,10 @@ def run(plan: Plan) -> Iterator[Report]:
         for key, part in parts.items():
             if able[key]:
                 job = Job(plan, part.workload, Path(folder))
-                report["parts"][key] = _PartRun(key, part, able[key], job, processes).run()
+                arguments = (key, part, able[key], job, processes)
+                report["parts"][key] = (
+                    method_parts.run(*arguments) if part.methods else _PartRun(*arguments).run()
+                )
                 yield report
 
 
@@ -86,10 +89,10 @@ class _PartRun:
         self._has_floor = FLOOR in names
         self._meter, self._done = Meter(), 0
         workloads = [part.workload, *([part.workload.enlarged(part.growth)] if part.growth else [])]
+        labels = {name: contenders.label(name, job.plan.device) for name in names if name != FLOOR}
         self._entries = [
-            (Row(name, self._label(name), workload.shape), job._replace(workload=workload))
-            for name in names
-            if name != FLOOR
+            (Row(name, labels[name], workload.shape), job._replace(workload=workload))
+            for name in labels
             for workload in workloads
         ]
 
@@ -136,11 +139,8 @@ class _PartRun:
     def _check(self, row: Row) -> None:
         self._advance(f"checking {row.label}")
         row.error = self._attempt(agreement.error, row, self._job)
-        tolerance = agreement.TOLERANCES[self._job.plan.dtype]
-        if row.error is not None and not row.error <= tolerance:
-            row.problem = (
-                f"it differs from the reference by {row.error:.1e}, and {tolerance:.1e} is allowed"
-            )
+        if row.error is not None:
+            row.problem = agreement.complaint(row.error, self._job.plan.dtype)
         for other, _ in self._entries:
             if other.name == row.name:
                 other.problem = row.problem
@@ -165,8 +165,3 @@ class _PartRun:
     def _advance(self, note: str) -> None:
         self._meter.update(self._done, note)
         self._done += 1
-
-    def _label(self, name: str) -> str:
-        if name == OURS:
-            return f"{OURS}, default ({contenders.default_backend(self._job.plan.device)})"
-        return CONTENDERS[name].label

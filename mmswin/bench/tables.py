@@ -26,9 +26,10 @@ def _mebibytes(count: float) -> str:
     return f"{count / 2**20:,.0f}"
 
 
-_TIMES = "{:.2f}x".format
+_TIMES, _RATE = "{:.2f}x".format, "{:,.1f}/s".format
+_Column = tuple[str, str, Callable[[Any], str]]
 # A row's key, its heading and its format. A column appears if any row has a value for it.
-_COLUMNS: list[tuple[str, str, Callable[[Any], str]]] = [
+_COLUMNS: list[_Column] = [
     ("area", "Area", "{:.1f}x".format),
     ("median_seconds", "Time", format_seconds),
     ("spread", "Spread", "{:.0%}".format),
@@ -73,8 +74,19 @@ class Printer:
 
     def _part(self, part: dict[str, Any]) -> None:
         title = f"{part['title']}, {format_shape(part['shape'])}"
+        if "contenders" not in part:
+            self._table(title, _cells(part))
+            self._notes(_part_notes(part))
+            return
+        for name, label in part["contenders"].items():
+            rows = [row for row in part["rows"] if row["contender"] == name]
+            self._table(f"{title}: {label}", _method_cells(rows))
+            self._notes(_failures(rows))
+        self._notes(_method_notes(part["rows"]))
+
+    def _table(self, title: str, table: list[list[str]]) -> None:
         self._console.print(f"### {title}\n" if self._markdown else title, style="bold")
-        headings, *rows = _cells(part)
+        headings, *rows = table
         if self._markdown:
             for cells in (headings, ["---", *["---:"] * (len(headings) - 1)], *rows):
                 self._console.print(f"| {' | '.join(cells)} |")
@@ -82,7 +94,6 @@ class Printer:
         else:
             self._console.print(_terminal_table(headings, rows))
             self._console.print()
-        self._notes(_part_notes(part))
 
     def _notes(self, notes: list[str]) -> None:
         if notes:
@@ -104,7 +115,45 @@ def _cells(part: dict[str, Any]) -> list[list[str]]:
     rows = list(part["rows"])
     if part["floor"]:
         rows.append({"label": "Floor", "median_seconds": part["floor"]["seconds"]})
-    columns = [column for column in _COLUMNS if any(row.get(column[0]) is not None for row in rows)]
+    return _filled(rows, _COLUMNS)
+
+
+def _method_cells(rows: list[dict[str, Any]]) -> list[list[str]]:
+    figures = {
+        heading: text
+        for key, text in (("layer_seconds", format_seconds), ("images_per_second", _RATE))
+        for row in rows
+        for heading in row[key]
+    }
+    columns = [
+        *((heading, heading, text) for heading, text in figures.items()),
+        ("over_cyclic", "Over cyclic", _TIMES),
+        ("exponent", "Exponent", "{:.2f}".format),
+        *(column for column in _COLUMNS if column[0] in ("spread", "error")),
+    ]
+    if any(row["kernel"] != "none" for row in rows):
+        columns.append(("kernel", "Native attention", str))
+    flat = [row | row["layer_seconds"] | row["images_per_second"] for row in rows]
+    return _filled(flat, columns)
+
+
+def _method_notes(rows: list[dict[str, Any]]) -> list[str]:
+    notes = ["A time is one attention layer's, with its projections, for the whole batch."]
+    if any(row["images_per_second"] for row in rows):
+        notes.append("A rate is the whole backbone's, in images per second.")
+        notes.append("Over cyclic is a backbone's time over the cyclic shift's: the median of all.")
+    if any("exponent" in row for row in rows):
+        notes.append("Time grows as the area to the Exponent: 1 is linear, and 2 quadratic.")
+    if any(row["kernel"] != "none" for row in rows):
+        notes.append(
+            "In float32 the default runs every method's linear layers and norms in native kernels, "
+            "but attention only in the blocks named. The sdpa table compares like with like."
+        )
+    return notes
+
+
+def _filled(rows: list[dict[str, Any]], offered: list[_Column]) -> list[list[str]]:
+    columns = [column for column in offered if any(row.get(column[0]) is not None for row in rows)]
     return [
         ["", *(heading for _, heading, _ in columns)],
         *(
@@ -131,12 +180,12 @@ def _part_notes(part: dict[str, Any]) -> list[str]:
             f"The floor is {floor['flops'] / 1e9:,.1f} GFLOP at {floor['library']}'s "
             f"{best} GFLOP/s{others}."
         )
-    failed = (
-        f"{row['label']} failed: {row['problem'].rstrip('.')}."
-        for row in part["rows"]
-        if row["problem"]
-    )
-    return [*notes, *dict.fromkeys(failed)]
+    return [*notes, *_failures(part["rows"])]
+
+
+def _failures(rows: list[dict[str, Any]]) -> list[str]:
+    failed = (row for row in rows if row["problem"])
+    return list(dict.fromkeys(f"{r['label']} failed: {r['problem'].rstrip('.')}." for r in failed))
 
 
 def _count(number: int, noun: str) -> str:

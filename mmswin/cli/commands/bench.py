@@ -52,6 +52,7 @@ def command(
     """Measure Swin-T's time and memory against the installed peers. Takes a few minutes.
 
     Each Swin gets the same random weights, and is timed only if it agrees with the reference.
+    --parts attention,growth compares the paper's attention methods instead.
     """
     from mmswin.bench.tables import Printer
 
