@@ -46,31 +46,35 @@ def ade20k_options(root: Path, work_dir: Path) -> dict[str, Any]:
     }
 
 
-# The config, how to narrow it to the few images, and the least value of each metric.
+# How to narrow a config to the few images of each data set.
+NARROW = {"coco": coco_options, "ade20k": ade20k_options}
+# Each config's data set, and the least value of each metric.
 TRIALS = {
-    "coco": (
-        "cascade-mask-rcnn_swin-micro_fpn_cpu_coco",
-        coco_options,
+    "cascade-mask-rcnn_swin-micro_fpn_cpu_coco": (
+        "coco",
         {"coco/bbox_mAP_50": 0.5, "coco/segm_mAP_50": 0.5},
     ),
-    "ade20k": ("upernet_swin-micro_cpu_ade20k-128x128", ade20k_options, {"aAcc": 85.0}),
+    "reppoints-v2_swin-micro_bifpn_cpu_coco": ("coco", {"coco/bbox_mAP_50": 0.5}),
+    "upernet_swin-micro_cpu_ade20k-128x128": ("ade20k", {"aAcc": 85.0}),
 }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in TRIALS:
+    for name in NARROW:
         parser.add_argument(f"--{name}", type=Path, metavar="DIR", help=f"the {name} folder")
+    parser.add_argument("--only", default="", metavar="WORD", help="configs with this in the name")
     parser.add_argument("--seed", type=int, default=0)
     arguments = vars(parser.parse_args())
-    if not any(arguments[name] for name in TRIALS):
-        parser.error("give --coco, --ade20k or both")
+    chosen = [c for c, (name, _) in TRIALS.items() if arguments[name] and arguments["only"] in c]
+    if not chosen:
+        parser.error(f"give --coco, --ade20k or both, to suit one of {', '.join(TRIALS)}")
     mmswin.compat.activate()
 
     lines, misses = [], 0
-    for name, (config, narrow, targets) in TRIALS.items():
-        if (root := arguments[name]) is None:
-            continue
+    for config in chosen:
+        name, targets = TRIALS[config]
+        root, narrow = arguments[name], NARROW[name]
         started = time.monotonic()
         with tempfile.TemporaryDirectory() as folder:
             options = {"data_root": root, "randomness.seed": arguments["seed"]}
