@@ -23,6 +23,8 @@ def detections_in(sample: Any, tile: Window) -> list[Detection]:
     boxes = instances.bboxes.numpy() * np.tile(zoom, 2) + np.tile(tile[:2], 2)
     found = []
     for index, box in enumerate(boxes.tolist()):
+        if box[0] > box[2] or box[1] > box[3]:  # RepPoints v2's corners may cross
+            continue
         mask = None
         if "masks" in instances:
             mask, extent = _placed(instances.masks[index].numpy(), zoom, tile)
