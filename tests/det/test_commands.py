@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
         ("htc++", ["--boxes-only"]),
         ("atss", []),
         ("sparse-rcnn", []),
+        ("reppoints-v2", []),
     ],
 )
 def test_on_own_data(cli, scenes, family, flags):
