@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,13 +14,17 @@ from mmengine.runner import load_checkpoint, load_state_dict
 from mmengine.structures import InstanceData
 from safetensors.torch import load_file
 
+from mmswin.compare.flops import count_flops, count_parameters
 from mmswin.det.reppoints import NearestPointAssigner
 from mmswin.det.reppoints.criterion import Maps
 from mmswin.det.reppoints.layers import PointConv
 from mmswin.errors import MMSwinError
+from mmswin.runs.adaptation.sizes import zoom
 from mmswin.runs.config import load_config
+from mmswin.runs.training import train
+from tests.configs.test_real_images import two_steps
 from tests.det import reppoints_by_hand as by_hand
-from tests.helpers import SMALL, assert_all_close, randomise
+from tests.helpers import SMALL, assert_all_close, data_root, randomise
 
 SWIN_T = "reppoints-v2_swin-t_bifpn_3x_coco"
 STRIDES = (8, 16, 32, 64, 128)
@@ -115,10 +120,25 @@ def test_takes_every_key_of_the_released_file(assets):
     assert ours == theirs
 
 
+@pytest.mark.parametrize(
+    ("backbone", "millions", "billions"), [("swin-t", 45, 283), ("r50", 42, 274)]
+)
+def test_has_the_papers_size(backbone, millions, billions):
+    with torch.device("meta"):
+        model = MODELS.build(load_config(SWIN_T.replace("swin-t", backbone), {}).model)
+    assert round(count_parameters(model) / 1e6) == millions
+    assert count_flops(model, (1280, 800)) / 1e9 == pytest.approx(billions, rel=0.03)
+
+
+@pytest.mark.parametrize("loader", ["mmengine", "torch"])
 @torch.no_grad()
-def test_equals_the_authors_code(assets):
+def test_equals_the_authors_code(assets, loader):
     model = build({**GOLDEN, "model.test_cfg.max_per_img": 20}).eval()
-    load_checkpoint(model, str(assets / "golden" / "reppoints_v2.pth"), strict=True)
+    path = str(assets / "golden" / "reppoints_v2.pth")
+    if loader == "mmengine":
+        load_checkpoint(model, path, strict=True)
+    else:
+        model.load_state_dict(torch.load(path, weights_only=True)["state_dict"])
     golden = load_file(assets / "golden" / "reppoints_v2.safetensors")
     levels = model.extract_feat(golden["input"].float())
     for name, ours in zip(("neck", *Maps._fields), (levels, *model.bbox_head(levels)), strict=True):
@@ -127,6 +147,39 @@ def test_equals_the_authors_code(assets):
     assert_all_close([found.scores], [golden["scores"]], 1e-5)
     expected = torch.column_stack([golden[name] for name in ("boxes", "scores", "labels")])
     assert_same_rows(as_table(found), expected)
+
+
+@pytest.mark.slow
+def test_the_commands_take_the_authors_file(assets, cli):
+    path, root = assets / "golden" / "reppoints_v2.pth", data_root(assets, SWIN_T)
+    options = {
+        **GOLDEN,
+        **two_steps(root),
+        "load_from": str(path),
+        "optim_wrapper.optimizer.lr": 0,
+        "default_hooks.checkpoint": {"type": "CheckpointHook", "by_epoch": False, "interval": 2},
+        "test_dataloader.dataset.indices": 2,
+        **{f"{split}_dataloader.num_workers": 0 for split in ("train", "val", "test")},
+    }
+    cfg = load_config(SWIN_T, options, Path("run"))
+    zoom(cfg, 0.15)
+    cfg.dump("narrow.py")
+    train(cfg)
+    expected, trained = build(GOLDEN), build(GOLDEN)
+    load_checkpoint(expected, str(path), strict=True)
+    load_checkpoint(trained, "run/iter_2.pth", strict=True)
+    torch.testing.assert_close(trained.state_dict(), expected.state_dict(), rtol=0, atol=0)
+
+    assert "bbox_mAP" in cli("test", "narrow.py", path)  # it refuses a file that leaves any gap
+    image, found = min((root / "val2017").iterdir()), []
+    for out, checkpoint in enumerate([path, "run/iter_2.pth"]):
+        cli("predict", "narrow.py", checkpoint, image, "--out", out)
+        found.append(json.loads(Path(f"{out}/{image.stem}.pred.json").read_text())["objects"])
+    assert found[0] == found[1]
+    # These weights invert most boxes, which predict leaves out.
+    boxes = torch.tensor([each["box"] for each in found[0]])
+    assert 0 < len(boxes) < cfg.model.test_cfg.max_per_img
+    assert (boxes[:, 2:] >= boxes[:, :2]).all()
 
 
 @pytest.mark.parametrize("size", [(7, 10), (1, 2)])
@@ -236,6 +289,31 @@ def test_every_parameter_gets_a_gradient(size, counts, is_mixed):
     assert {each.dtype for each in (found.bboxes, found.scores, *losses.values())} == {
         torch.float32
     }
+
+
+def test_boxes_without_area_or_beyond_the_image_give_finite_gradients():
+    head, size = build(TINY).bbox_head, (64, 96)
+    maps = [[level.requires_grad_() for level in levels] for levels in random_maps(1, size)]
+    boxes = torch.tensor([[8.0, 8, 8, 8], [5, 9, 5, 40], [-30, -20, 200, 100], [99, 70, 120, 90]])
+    objects = InstanceData(bboxes=boxes, labels=torch.tensor([0, 1, 2, 0]))
+    total = sum(head.loss_by_feat(*maps, [objects], [{"pad_shape": size}]).values())
+    assert total.isfinite()
+    gradients = torch.autograd.grad(total, [level for levels in maps for level in levels])
+    assert all(each.isfinite().all() for each in gradients)
+
+
+def test_positions_on_a_crowd_learn_no_class_if_the_assigner_ignores_them():
+    head = build({**TINY, "model.train_cfg.refine.assigner.ignore_iof_thr": 0.5}).bbox_head
+    size, (logits, first, *rest) = (64, 192), random_maps(1, (64, 192))
+    for level in first:  # boxes of one cell
+        level[:, :4] = torch.tensor([0, 0, 1, 1])[:, None, None]
+    objects = InstanceData(bboxes=torch.tensor([[9.0, 9, 50, 50]]), labels=torch.tensor([1]))
+    crowd = InstanceData(bboxes=torch.tensor([[128.0, 0, 192, 64]]))
+    logits[0].requires_grad_()
+    losses = head.loss_by_feat(logits, first, *rest, [objects], [{"pad_shape": size}], [crowd])
+    (gradient,) = torch.autograd.grad(losses["loss_cls"], logits[0])
+    assert gradient[..., : 128 // 8].all()
+    assert not gradient[..., 128 // 8 :].any()
 
 
 def test_mixed_precision_does_not_round_coordinates():
