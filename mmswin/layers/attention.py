@@ -15,10 +15,18 @@ from mmswin.layers.fusion import (
     is_standard,
     is_standard_norm,
 )
-from mmswin.layers.position_bias import crop_bias_table, log_spaced_offsets
+from mmswin.layers.position_bias import (
+    crop_bias_table,
+    log_spaced_offsets,
+    rescaled_offsets,
+    transpose_bias_table,
+)
 from mmswin.ops import WindowGeometry, native, window_attention
+from mmswin.ops.backends import PORTABLE_CHOICES, portable
+from mmswin.ops.call import AttentionCall
 from mmswin.ops.cosine import normalise_heads
 from mmswin.ops.precision import at_least_float32
+from mmswin.ops.tracing import is_deploying, may_vary, smaller
 
 
 class Windowing(NamedTuple):
@@ -27,6 +35,15 @@ class Windowing(NamedTuple):
     geometry: WindowGeometry
     small_map: str = "shift"
     backend: str = "auto"
+
+    def fits_in_graph(self, height: int, width: int) -> bool:
+        """Whether a recorded graph must apply the small-map rule itself, to sizes yet unknown."""
+        if self.small_map == "shift" or self.backend not in PORTABLE_CHOICES:
+            return False
+        if not may_vary(height, width):
+            return False
+        # torch.compile may branch. Large maps get a graph of their own, with the fast back ends.
+        return is_deploying() or smaller(height, width) <= max(self.geometry.window)
 
 
 class WindowAttentionBase(nn.Module):
@@ -57,6 +74,10 @@ class WindowAttentionBase(nn.Module):
         """The bias of each offset in ``window``, for each head."""
         raise NotImplementedError
 
+    def full_bias_table(self, used: tuple[int, int]) -> Tensor:
+        """A table of the whole window's shape, with ``bias_table(used)`` in its middle."""
+        return self.bias_table(self.windowing.geometry.window)
+
     def project(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         """The queries, keys and values of ``x``, and those of a padded (zero) token."""
         if type(self.qkv) is nn.Linear and not has_own_forward(self.qkv):
@@ -70,19 +91,37 @@ class WindowAttentionBase(nn.Module):
         return qkv, padded
 
     def forward(self, x: Tensor) -> Tensor:
+        attended = self._attend(*self.project(x))
+        return self.proj_drop(apply_linear(self.proj, attended, self.windowing.backend))
+
+    def _attend(self, qkv: Tensor, pad_value: Tensor | None, transposed: bool = False) -> Tensor:
+        """The operator. ``transposed`` swaps the rows and columns of the position bias."""
         geometry, small_map, backend = self.windowing
-        geometry = geometry.for_map(x.shape[1], x.shape[2], small_map)
-        qkv, pad_value = self.project(x)
-        attended = window_attention(
+        height, width = qkv.shape[1:3]
+        dropout_p = self.attn_drop_rate if self.training else 0.0
+        order = slice(None, None, -1 if transposed else 1)
+        used = None
+        if self.windowing.fits_in_graph(height, width):
+            used = geometry.for_any_map(height, width, small_map)
+            table = self.full_bias_table(used.window[order])
+        else:
+            geometry = geometry.for_map(height, width, small_map)
+            table = self.bias_table(geometry.window[order])
+        if transposed:
+            table = transpose_bias_table(table, geometry.window[order])
+        if used is not None:
+            padded = qkv.new_zeros(qkv.shape[3]) if pad_value is None else pad_value.to(qkv.dtype)
+            call = AttentionCall(qkv, table, geometry, padded, self.scale, dropout_p)
+            return portable.run(call, used)
+        return window_attention(
             qkv,
-            self.bias_table(geometry.window),
+            table,
             geometry,
             pad_value=pad_value,
             scale=self.scale,
-            dropout_p=self.attn_drop_rate if self.training else 0.0,
+            dropout_p=dropout_p,
             backend=backend,
         )
-        return self.proj_drop(apply_linear(self.proj, attended, backend))
 
     def extra_repr(self) -> str:
         geometry = self.windowing.geometry
@@ -143,6 +182,8 @@ class WindowAttention(WindowAttentionBase):
             return None
         if proj.weight.shape[0] != proj.weight.shape[1]:  # heads were pruned
             return None
+        if self.windowing.fits_in_graph(x.shape[1], x.shape[2]):
+            return None
         window, shift, pad_after_shift = geometry.for_map(x.shape[1], x.shape[2], small_map)
         tensors = (x, *before, self.bias_table(window), *after, draw_scale(x))
         return native.attention_branch(
@@ -193,7 +234,14 @@ class CosineWindowAttention(WindowAttentionBase):
 
     def bias_table(self, window: tuple[int, int]) -> Tensor:
         like = self.logit_scale
-        offsets = log_spaced_offsets(like, window, self.pretrained_window, like.dtype)
+        return self._bias(log_spaced_offsets(like, window, self.pretrained_window, like.dtype))
+
+    def full_bias_table(self, used: tuple[int, int]) -> Tensor:
+        if self.pretrained_window:
+            return super().full_bias_table(used)
+        return self._bias(rescaled_offsets(self.logit_scale, self.windowing.geometry.window, used))
+
+    def _bias(self, offsets: Tensor) -> Tensor:
         return self.BIAS_RANGE * torch.sigmoid(at_least_float32(self.cpb_mlp(offsets)))
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor | None]:

@@ -61,8 +61,10 @@ def join_neighbours(x: Tensor, stride: int) -> Tensor:
             x = F.pad(x, (0, 0, 0, width % 2, 0, height % 2))
         cells = x.reshape(batch, (height + 1) // 2, 2, (width + 1) // 2, 2, channels)
         return cells.permute(0, 1, 3, 5, 2, 4).flatten(3)
-    x = F.pad(x, (0, 0, 0, 1, 0, 1))
-    rows = torch.arange((height + stride - 1) // stride, device=x.device)[:, None] * stride
+    cells = F.pad(x, (0, 0, 0, 1, 0, 1)).reshape(batch, (height + 1) * (width + 1), channels)
+    rows = torch.arange((height + stride - 1) // stride, device=x.device) * stride
     columns = torch.arange((width + stride - 1) // stride, device=x.device) * stride
-    corners = [x[:, rows + down, columns + right] for down in (0, 1) for right in (0, 1)]
-    return torch.stack(corners, dim=-1).flatten(3)
+    step = torch.arange(2, device=x.device)
+    corners = (step[:, None] * (width + 1) + step).reshape(4)
+    places = (rows[:, None] * (width + 1) + columns)[:, :, None] + corners
+    return cells[:, places].transpose(3, 4).flatten(3)

@@ -18,6 +18,11 @@ def crop_bias_table(table: Tensor, window: tuple[int, int], smaller: tuple[int, 
     return grid.flatten(0, 1)
 
 
+def transpose_bias_table(table: Tensor, window: tuple[int, int]) -> Tensor:
+    """A table for ``window`` as one for the transposed map."""
+    return table.unflatten(0, (2 * window[0] - 1, -1)).transpose(0, 1).flatten(0, 1)
+
+
 @cached_constant
 def log_spaced_offsets(
     device: torch.device, window: tuple[int, int], pretrained_window: int, dtype: torch.dtype
@@ -33,5 +38,19 @@ def log_spaced_offsets(
         * (8 / max((pretrained_window or size) - 1, 1))
         for size in window
     ]
+    return _log_grid(axes, dtype)
+
+
+def rescaled_offsets(like: Tensor, window: tuple[int, int], used: tuple[int, int]) -> Tensor:
+    """The offsets in ``window``, on the scale of a smaller one, which may be symbolic."""
+    exact = torch.promote_types(like.dtype, torch.float32)
+    axes = []
+    for size, part in zip(window, used, strict=True):
+        steps = torch.arange(1 - size, size, device=like.device, dtype=exact)
+        axes.append(8 * steps / (torch.zeros_like(steps) + (part - 1)).clamp(min=1))
+    return _log_grid(axes, like.dtype)
+
+
+def _log_grid(axes: list[Tensor], dtype: torch.dtype) -> Tensor:
     offsets = torch.stack(torch.meshgrid(axes, indexing="ij"), dim=-1).flatten(0, 1)
     return (offsets.sign() * offsets.abs().log1p() / math.log(8)).to(dtype)

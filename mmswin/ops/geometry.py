@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mmswin.ops.tracing import cached_constant
+from mmswin.ops.tracing import cached_constant, smaller
 
 # Added to the score of two tokens that only the cyclic shift brought together. Released weights
 # were trained with this finite value, so it is not minus infinity.
@@ -40,7 +40,23 @@ class WindowGeometry(NamedTuple):
         (rows, columns), (row_shift, column_shift) = self.window, self.shift
         shift = (row_shift if height > rows else 0, column_shift if width > columns else 0)
         if small_map != "unshift_axis":
-            rows, columns = min(rows, height), min(columns, width)
+            # Not min(), which torch.compile would keep as a symbolic window.
+            rows, columns = rows if height > rows else height, columns if width > columns else width
+        return WindowGeometry((rows, columns), shift, self.pad_after_shift)
+
+    def for_any_map(self, height: int, width: int, small_map: str) -> "WindowGeometry":
+        """``for_map`` in arithmetic alone, so that symbolic sizes give a symbolic geometry."""
+        if small_map == "shift":
+            return self
+        if small_map == "shrink":
+            height = width = smaller(height, width)
+        (rows, columns), (row_shift, column_shift) = self.window, self.shift
+        shift = (
+            row_shift * smaller((height - 1) // rows, 1),
+            column_shift * smaller((width - 1) // columns, 1),
+        )
+        if small_map != "unshift_axis":
+            rows, columns = smaller(height, rows), smaller(width, columns)
         return WindowGeometry((rows, columns), shift, self.pad_after_shift)
 
     def axes(self, height: int, width: int) -> tuple["Axis", "Axis"]:

@@ -21,6 +21,29 @@ def is_exporting() -> bool:
     return bool(_is_exporting() or torch.jit.is_tracing())
 
 
+def is_deploying() -> bool:
+    """``is_exporting``, except for a bare ``torch.jit`` trace, which is how FLOPs are counted."""
+    return bool(_is_exporting() or (torch.jit.is_tracing() and torch.onnx.is_in_onnx_export()))
+
+
+def may_vary(*sizes: int) -> bool:
+    """Whether this run is being recorded as a graph that must serve other values of these sizes."""
+    if not _is_compiling() and not _is_exporting():
+        return is_deploying()
+    if not _TELLS_EXPORT_FROM_COMPILE:  # nor has it the question below
+        return False
+    from torch.fx.experimental.symbolic_shapes import has_static_value  # loads sympy
+
+    return not all(has_static_value(size) for size in sizes)
+
+
+def smaller(first: int, second: int) -> int:
+    """``min`` of sizes, without a branch. ``torch.jit`` traces sizes as tensors."""
+    if isinstance(first, Tensor):
+        return first.clamp(max=second)
+    return torch.sym_min(first, second)
+
+
 def is_tracing() -> bool:
     """Whether this run is being recorded at all, so that code must not branch on a size."""
     return bool(_is_compiling()) or is_exporting()

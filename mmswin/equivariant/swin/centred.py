@@ -16,6 +16,7 @@ from mmswin.equivariant.swin.oriented import MakeLinear
 from mmswin.layers import Windowing
 from mmswin.layers.fusion import apply_linear
 from mmswin.ops import WindowGeometry, window_attention
+from mmswin.ops.tracing import may_vary
 
 # The operator has no mask, so each head gets one more channel, in which every query holds this and
 # an empty slot's key its negative. Their score is below -16,000, whose exponential is exactly zero.
@@ -93,11 +94,8 @@ class CentredAttention(nn.Module):
         tokens = torch.cat([by_head, marks[0].expand(*by_head.shape[:-1], 1)], dim=-1).flatten(3)
         empty = F.pad(marks[1].expand(3, self.num_heads, 1), (by_head.shape[-1], 0)).flatten()
 
-        # Plain numbers, so a recorded graph takes only the height and width that it saw.
-        slots = [_slots(int(size), window, geometry.shift[0] > 0) for size in qkv.shape[1:3]]
-        rows, columns = (torch.tensor(each, device=qkv.device) for each in slots)
-        laid_out = empty.expand(tokens.shape[0], *(each[-1] + 1 for each in slots), -1).clone()
-        laid_out[:, rows[:, None], columns] = tokens
+        lay_out = _lay_out_any_size if may_vary(*qkv.shape[1:3]) else _lay_out
+        laid_out, rows, columns = lay_out(tokens, empty, window, geometry.shift[0] > 0)
         attended = window_attention(
             laid_out,
             table,
@@ -114,7 +112,46 @@ class CentredAttention(nn.Module):
         return f"{self.kind}, heads={self.num_heads}, window={self.windowing.geometry.window}"
 
 
+def _lay_out(
+    tokens: Tensor, empty: Tensor, window: int, shifted: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A map whose windows all have the full width, and the rows and columns of its real tokens."""
+    slots = [_slots(int(size), window, shifted) for size in tokens.shape[1:3]]
+    rows, columns = (torch.tensor(each, device=tokens.device) for each in slots)
+    laid_out = empty.expand(tokens.shape[0], *(each[-1] + 1 for each in slots), -1).clone()
+    laid_out[:, rows[:, None], columns] = tokens
+    return laid_out, rows, columns
+
+
 def _slots(length: int, window: int, shifted: bool) -> list[int]:
     """Where each position goes on an axis whose windows all have the full width."""
     widths = centred_windows(length, window, shifted)
     return [number * window + at for number, width in enumerate(widths) for at in range(width)]
+
+
+def _lay_out_any_size(
+    tokens: Tensor, empty: Tensor, window: int, shifted: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """``_lay_out`` without a branch on a size, on a map that either partition fits on."""
+    (batch, height, width, channels), device = tokens.shape, tokens.device
+    rows, columns = (_slots_any_size(n, window, shifted, device) for n in (height, width))
+    tall, wide = ((2 * ((n // 2 + window - 1) // window) + 1) * window for n in (height, width))
+    places, count = (rows[:, None] * wide + columns).reshape(-1), height * width
+    source = places.new_zeros(tall * wide).scatter(
+        0, places, torch.arange(count, device=device) + 1
+    )
+    cells = torch.cat([empty.expand(batch, 1, channels), tokens.reshape(batch, count, channels)], 1)
+    return cells[:, source.reshape(tall, wide)], rows, columns
+
+
+def _slots_any_size(length: int, window: int, shifted: bool, device: torch.device) -> Tensor:
+    """The windows of ``centred_windows``. A narrow first one lies at the end of its slots."""
+    positions = torch.arange(length, device=device)
+    size = positions.new_zeros(1) + length
+    widest = size.clamp(max=window)
+    middles = (widest - (size - widest) % 2, size % 2)
+    counts = [2 * (((size - each) // 2 + window - 1) // window) + each.sign() for each in middles]
+    takes_first = counts[0] > counts[1] if shifted else counts[0] <= counts[1]
+    middle = torch.where(takes_first, middles[0], middles[1])
+    side = (size - middle) // 2
+    return positions + -side % window + (positions >= side + middle).long() * (-middle % window)

@@ -16,7 +16,6 @@ from mmswin.equivariant.swin.linear import GroupLinear
 from mmswin.layers import CosineWindowAttention, WindowAttention
 from mmswin.layers.attention import WindowAttentionBase
 from mmswin.layers.fusion import apply_linear, has_own_forward, is_standard
-from mmswin.ops import window_attention
 
 MakeLinear = Callable[[int, int, bool], nn.Module]
 
@@ -43,27 +42,11 @@ class _Oriented(WindowAttentionBase):
 
     def attend(self, batches: Sequence[Tensor], padded: Tensor | None) -> list[Tensor]:
         """Attention on what ``Frames.enter`` gives. ``padded`` is a zero token's projection."""
-        geometry, small_map, backend = self.windowing
-        geometry = geometry.for_map(batches[0].shape[1], batches[0].shape[2], small_map)
-        rows, columns = geometry.window
-        results = []
-        for is_transposed, projection in enumerate(batches):
-            # Windows treat rows and columns alike, so only the bias needs to be transposed.
-            table = self.bias_table((columns, rows) if is_transposed else (rows, columns))
-            if is_transposed:
-                table = table.unflatten(0, (2 * columns - 1, -1)).transpose(0, 1).flatten(0, 1)
-            qkv, pad_value = self.finish_projection(projection, padded)
-            attended = window_attention(
-                qkv,
-                table,
-                geometry,
-                pad_value=pad_value,
-                scale=self.scale,
-                dropout_p=self.attn_drop_rate if self.training else 0.0,
-                backend=backend,
-            )
-            results.append(attended)
-        return results
+        # Windows treat rows and columns alike, so only the bias needs to be transposed.
+        return [
+            self._attend(*self.finish_projection(projection, padded), transposed=number > 0)
+            for number, projection in enumerate(batches)
+        ]
 
 
 class OrientedAttention(_Oriented, WindowAttention):

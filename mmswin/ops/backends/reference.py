@@ -1,4 +1,4 @@
-"""Attention spelled out in standard operators: the definition, and the form that is exported.
+"""Attention spelled out in standard operators: the definition.
 
 It never branches on a size, so one recorded graph serves every input size.
 """
@@ -21,8 +21,8 @@ def run(call: AttentionCall) -> Tensor:
     qkv, geometry, device = call.qkv, call.geometry, call.qkv.device
     rows, columns = geometry.axes(qkv.shape[1], qkv.shape[2])
 
-    # A spare window, of padding alone, keeps a symbolic count above 1: torch.export would otherwise
-    # refuse the inputs that fit in a single window.
+    # A spare window, of padding alone, keeps a symbolic count above 1: torch.compile would
+    # otherwise record another graph for the inputs that fit in a single window.
     spare = 1 if is_tracing() and not torch.jit.is_tracing() else 0
     # The slots of each [window, token].
     window = torch.arange(rows.windows * columns.windows + spare, device=device)[:, None]

@@ -14,11 +14,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmswin.ops.backends import reference
+from mmswin.ops.backends import portable, reference
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import SHIFT_MASK, Axis, WindowGeometry, window_bias
 from mmswin.ops.precision import autocast_off
-from mmswin.ops.tracing import cached_constant, is_exporting
+from mmswin.ops.tracing import cached_constant, is_exporting, may_vary
 
 # The kernel reads 16 bytes at a time: rows of the bias, and heads, start at multiples of this.
 _ALIGNMENT = 8
@@ -49,6 +49,8 @@ def run(call: AttentionCall) -> Tensor:
     batch, height, width, channels = qkv.shape
     if batch == 0:  # CUDA refuses an empty grid
         return reference.run(call)
+    if may_vary(height, width):  # the groups would need a graph for each way that windows fall
+        return portable.run(call, attend=_attend_ungrouped)
     plan = _plan(qkv, batch, height, width, call.geometry)
 
     tokens = qkv.flatten(0, 2).index_select(0, plan.source)
@@ -88,6 +90,21 @@ def _attend(windows: Tensor, mask: Tensor, call: AttentionCall) -> Tensor:
             query, key, value, mask, call.dropout_p, scale=call.scale
         )
     return output.transpose(1, 2)
+
+
+def _attend_ungrouped(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor, call: AttentionCall
+) -> Tensor:
+    """A ``portable.Attend``. Windows count as heads, so that all images share one bias."""
+    if bias.requires_grad and not query.requires_grad:  # the kernel has no such backward pass
+        return portable.spelled_out(query, key, value, bias, call)
+    area = bias.shape[-1]
+    mask = _aligned(bias.to(query.dtype)).expand(query.shape[1], -1, -1, -1).flatten(0, 1)
+    parts = [_aligned(each).flatten(1, 2) for each in (query, key, value)]
+    attended = F.scaled_dot_product_attention(
+        parts[0], parts[1], parts[2], mask[None, ..., :area], call.dropout_p, scale=call.scale
+    )
+    return attended[..., : call.head_dims].unflatten(1, query.shape[1:3])
 
 
 def _aligned(tensor: Tensor) -> Tensor:
