@@ -16,6 +16,8 @@ class PaddedAttention(AblatedAttention):
 
     def forward(self, x: Tensor) -> Tensor:
         batch, height, width, _ = x.shape
+        if self.windowing.fits_in_graph(height, width):  # margins would depend on the size
+            return super().forward(x)
         geometry = self.windowing.geometry.for_map(height, width, self.windowing.small_map)
         if geometry.shift == (0, 0):
             return super().forward(x)
