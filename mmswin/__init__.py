@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mmswin.equivariant.swin import EquivariantSwin as EquivariantSwin
     from mmswin.equivariant.swin import EquivariantSwinV2 as EquivariantSwinV2
     from mmswin.equivariant.vit import EquivariantViT as EquivariantViT
+    from mmswin.export import export_onnx as export_onnx
     from mmswin.ops import WindowGeometry as WindowGeometry
     from mmswin.ops import window_attention as window_attention
 
@@ -28,6 +29,7 @@ _HOMES = {
     "SwinTransformer": "mmswin.backbones",
     "SwinTransformerV2": "mmswin.backbones",
     "WindowGeometry": "mmswin.ops",
+    "export_onnx": "mmswin.export",
     "load_backbone": "mmswin.backbones",
     "window_attention": "mmswin.ops",
 }

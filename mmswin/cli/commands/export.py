@@ -1,0 +1,45 @@
+"""``mmswin export``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mmswin.cli import options
+from mmswin.cli.image_options import say
+
+PANEL = "Checkpoints"
+
+
+def command(
+    config: options.ConfigArgument,
+    checkpoint: options.CheckpointArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .onnx file to write.")],
+    size: Annotated[
+        tuple[int, int] | None,
+        typer.Option(
+            metavar="HEIGHT WIDTH", help="Fix the input's size, for a model that takes no other."
+        ),
+    ] = None,
+    cfg_options: options.CfgOptions = None,
+) -> None:
+    """Write a model as ONNX for any batch, height and width, once ONNX Runtime agrees with it."""
+    from mmswin.export.recording import require_onnx
+    from mmswin.runs.config import load_config
+    from mmswin.runs.overrides import parse_options
+
+    require_onnx()
+    cfg = load_config(config, parse_options(cfg_options or []))  # which checks for the toolbox
+    from mmswin.runs.exporting import export
+
+    exported = export(cfg, checkpoint, out, size)
+    say(f"Wrote {exported.path} ({exported.path.stat().st_size / 1e6:.1f} MB).")
+    for name, shape in exported.shapes.items():
+        say(f"  {name:12} [{', '.join(map(str, shape))}]")
+    metadata = exported.metadata
+    if "mean" in metadata:
+        order = metadata["channel_order"]
+        say(f"The image is {order}, less the mean {metadata['mean']}, over {metadata['std']}.")
+    shapes = ", ".join("x".join(map(str, shape)) for shape in exported.errors)
+    largest = max(exported.errors.values())
+    say(f"Checked in ONNX Runtime at {shapes}: the largest error is {largest:.1g}.")

@@ -1,0 +1,43 @@
+"""The file's metadata: how to prepare its input, and how to read its outputs."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import mmswin
+from mmswin.export.graphs import Graph
+
+# Whether the channels are reversed, in mmengine's and mmdet's, mmseg's and mmpretrain's words.
+_REVERSES = ("_channel_conversion", "channel_conversion", "to_rgb")
+
+
+def describe(graph: Graph) -> dict[str, Any]:
+    """What the model itself knows. A bare backbone knows nothing of its preprocessing."""
+    model = graph.model
+    described: dict[str, Any] = {"task": graph.task}
+    preprocessor = getattr(model, "data_preprocessor", None)
+    reverses = [getattr(preprocessor, name) for name in _REVERSES if hasattr(preprocessor, name)]
+    if reverses:
+        described["channel_order"] = "RGB" if reverses[0] else "BGR"  # mmcv reads blue first
+        for name, neutral in (("mean", 0.0), ("std", 1.0)):
+            values = getattr(preprocessor, name, None)
+            # By way of float32's shortest text, which is the number that the config has.
+            numbers = [neutral] if values is None else values.flatten().numpy()
+            described[name] = [float(str(number)) for number in numbers]
+    # The toolboxes' init_model and get_model put it there.
+    meta = getattr(model, "dataset_meta", None) or getattr(model, "_dataset_meta", None) or {}
+    if meta.get("classes") is not None:
+        described["classes"] = [str(name) for name in meta["classes"]]
+    return described | graph.describe()
+
+
+def attach(proto: Any, described: Mapping[str, Any]) -> None:
+    """Every value is stored as JSON."""
+    proto.producer_name, proto.producer_version = "mmswin", mmswin.__version__
+    proto.doc_string = (
+        "The input is float32 [batch, channels, height, width]. Prepare it as in training: resize "
+        "as the metadata's pipeline says, put the channels in channel_order, and compute "
+        "(pixel - mean) / std. Do not pad it. The metadata's values are JSON."
+    )
+    for key, value in described.items():
+        proto.metadata_props.add(key=key, value=json.dumps(value, default=str))

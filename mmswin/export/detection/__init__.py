@@ -1,0 +1,1 @@
+"""Faster, Mask and Cascade R-CNN as one graph. Needs mmdet."""

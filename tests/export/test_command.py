@@ -1,0 +1,82 @@
+"""Segmentors and classifiers through `mmswin export`, against the toolboxes' own prediction."""
+
+import numpy as np
+import pytest
+import torch
+from mmengine.config import Config
+
+from mmswin.runs.catalog import shipped_configs
+from mmswin.runs.prediction.predictor import Predictor
+from tests.checkpoint.test_recipes import _restore_scope, build  # noqa: F401
+from tests.export.files import OnnxFile
+from tests.helpers import assert_all_close, randomise
+
+TWO = {"arch": None, "embed_dims": 16, "depths": (2, 1), "num_heads": (1, 2), "init_cfg": None}
+
+
+def shipped(name):
+    return Config.fromfile(shipped_configs()[name])
+
+
+def save(cfg, folder, classes):
+    model = randomise(build(cfg))
+    for name, buffer in model.named_buffers():
+        if "running" in name:
+            buffer.uniform_(0.5, 1.5)
+    cfg.dump(folder / "config.py")
+    meta = {"dataset_meta": {"classes": classes}}
+    torch.save({"state_dict": model.state_dict(), "meta": meta}, folder / "weights.pth")
+    return folder / "config.py", folder / "weights.pth"
+
+
+def predict(config, weights, folder):
+    """What the test pipeline makes of an image, and the toolbox's result for that."""
+    predictor = Predictor(Config.fromfile(config), str(weights), "cpu")
+    pixels = np.random.default_rng(0).integers(256, size=(61, 96, 3), dtype=np.uint8)
+    batch = predictor.batch(pixels, folder / "image.png", None)
+    with torch.no_grad():
+        return batch["inputs"][0], predictor.model.test_step(batch)[0]
+
+
+@pytest.mark.parametrize("kind", ["plain", "padding", "equivariant"])
+def test_upernet(kind, cli, tmp_path):
+    is_equivariant = kind == "equivariant"
+    name = "equivariant-upernet_swin-micro-d4" if is_equivariant else "upernet_swin-micro"
+    cfg = shipped(f"{name}_cpu_ade20k-128x128")
+    cfg.model.backbone.update(TWO, depths=(1, 1), out_indices=(0, 1))
+    cfg.model.decode_head.update(in_channels=[16, 32], in_index=[0, 1], channels=8, num_classes=3)
+    cfg.model.update(auxiliary_head=None, test_cfg={"mode": "whole"})
+    cfg.test_dataloader.dataset.pipeline[1].scale = (96, 96)
+    if is_equivariant:
+        cfg.model.backbone.group = cfg.model.decode_head.group = "C4"
+    if kind == "padding":
+        cfg.model.data_preprocessor.test_cfg = {"size_divisor": 40}
+    classes = ["sky", 'a "road"', "Bäume"]
+    files = save(cfg, tmp_path, classes)
+
+    printed = cli("export", *files, "--out", "out/model.onnx")
+    assert "2x224x224, 1x256x320, 1x201x333" in printed
+    file = OnnxFile(tmp_path / "out/model.onnx")
+    assert file.shapes["logits"] == ["batch", 3, "height", "width"]
+    assert file.metadata["classes"] == classes
+    assert [step["type"] for step in file.metadata["pipeline"]] == ["LoadImageFromFile", "Resize"]
+    pixels, result = predict(*files, tmp_path)
+    assert_all_close(file(file.prepare(pixels)), [result.seg_logits.data[None]])
+
+
+def test_a_classifier(cli, tmp_path):
+    pytest.importorskip("mmpretrain")
+    cfg = shipped("swin-t_300e_in1k-224x224")
+    cfg.model.backbone.update(TWO, out_indices=(1,))
+    cfg.model.head.update(in_channels=32, num_classes=4)
+    files = save(cfg, tmp_path, list("abcd"))
+
+    cli("export", *files, "--out", "model.onnx")
+    file = OnnxFile(tmp_path / "model.onnx")
+    assert file.shapes == {"image": ["batch", 3, "height", "width"], "logits": ["batch", 4]}
+    pixels, result = predict(*files, tmp_path)
+    assert_all_close([file(file.prepare(pixels))[0].softmax(1)], [result.pred_score[None]], 1e-5)
+
+    wider = ("--cfg-options", "model.head.num_classes=5")
+    assert "head.fc" in cli("export", *files, "--out", "other.onnx", *wider, fails=True)
+    assert not (tmp_path / "other.onnx").exists()
