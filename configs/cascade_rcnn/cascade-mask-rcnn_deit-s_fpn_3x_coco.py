@@ -18,4 +18,3 @@ model = dict(
     ),
     neck=dict(in_channels=[384, 384, 384, 384]),
 )
-optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(cls_token=dict(decay_mult=0.0))))

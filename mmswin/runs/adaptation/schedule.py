@@ -64,7 +64,7 @@ def fit_schedule(
 
     if options.steps and by_epoch:
         raise ArgumentError(
-            f"This config counts epochs, of {per_epoch:,} steps here. Use --epochs."
+            f"This config counts epochs, of {counted(per_epoch, 'step')} here. Use --epochs."
         )
     unit = "max_epochs" if by_epoch else "max_iters"
     asked = options.epochs and options.epochs * (1 if by_epoch else per_epoch)
