@@ -1,6 +1,7 @@
 """The paper's attention methods as contenders: building, checking and timing them."""
 
 import statistics
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -12,8 +13,7 @@ from torch import Tensor
 from mmswin.backbones import SwinTransformer
 from mmswin.backbones.arguments import ARCHITECTURES
 from mmswin.bench.job import Job, random_weight
-from mmswin.bench.plan import Workload
-from mmswin.bench.timing import time_calls
+from mmswin.bench.plan import Plan, Workload
 from mmswin.layers.ablations import PerformerAttention, SlidingAttention
 
 PATCH = 4
@@ -91,18 +91,28 @@ def errors(names: Sequence[str], backend: str, job: Job) -> dict[str, float]:
     return found
 
 
+def counts_cpu_time(plan: Plan) -> bool:
+    """One thread's CPU time leaves out other programs' turns. Windows counts it too coarsely."""
+    return (plan.device, plan.threads) == ("cpu", 1) and sys.platform != "win32"
+
+
 def measure(names: Sequence[str], backend: str, target: Target, job: Job) -> dict[str, float]:
     """Each method's median seconds. They take turns call by call, since they differ by little."""
     job, build = job._replace(workload=target.workload), _Builder(job.plan.device)
     calls = {name: _call(name, backend, target, build, job) for name in names}
     seconds, order = defaultdict(list), list(names)
+    clock = time.process_time if counts_cpu_time(job.plan) else time.perf_counter
     with torch.no_grad(), job.autocast():
         for call in calls.values():
             call()
-        deadline = time.perf_counter() + 2 * job.plan.min_seconds
-        while not seconds or time.perf_counter() < deadline:
+        job.synchronise()
+        deadline = clock() + job.plan.min_seconds
+        while not seconds or clock() < deadline:
             for name in order:
-                seconds[name] += time_calls(calls[name], job, 0)
+                start = clock()
+                calls[name]()
+                job.synchronise()
+                seconds[name].append(clock() - start)
             order.reverse()
     layers = 1 if target.stage is None else len(target.blocks)
     return {name: statistics.median(seconds[name]) / layers for name in names}

@@ -61,12 +61,12 @@ PARTS = {
     ),
     "attention": Part(
         "Attention methods",
-        Workload(2, 224, 224),
+        Workload(1, 224, 224),
         methods=("naive", "sliding", "performer", "unshifted", "padded", "cyclic"),
     ),
     "growth": Part(
         "Growth of the first stage's attention",
-        Workload(1, 640, 640),
+        Workload(1, 448, 448),
         methods=("cyclic", "performer", "global"),
         is_series=True,
     ),

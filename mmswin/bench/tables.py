@@ -26,7 +26,11 @@ def _mebibytes(count: float) -> str:
     return f"{count / 2**20:,.0f}"
 
 
-_TIMES, _RATE = "{:.2f}x".format, "{:,.1f}/s".format
+def _rate(count: float) -> str:
+    return f"{count:,.0f}/s" if count >= 100 else f"{count:.2f}/s"
+
+
+_TIMES = "{:.2f}x".format
 _Column = tuple[str, str, Callable[[Any], str]]
 # A row's key, its heading and its format. A column appears if any row has a value for it.
 _COLUMNS: list[_Column] = [
@@ -82,7 +86,7 @@ class Printer:
             rows = [row for row in part["rows"] if row["contender"] == name]
             self._table(f"{title}: {label}", _method_cells(rows))
             self._notes(_failures(rows))
-        self._notes(_method_notes(part["rows"]))
+        self._notes(_method_notes(part))
 
     def _table(self, title: str, table: list[list[str]]) -> None:
         self._console.print(f"### {title}\n" if self._markdown else title, style="bold")
@@ -121,7 +125,7 @@ def _cells(part: dict[str, Any]) -> list[list[str]]:
 def _method_cells(rows: list[dict[str, Any]]) -> list[list[str]]:
     figures = {
         heading: text
-        for key, text in (("layer_seconds", format_seconds), ("images_per_second", _RATE))
+        for key, text in (("layer_seconds", format_seconds), ("images_per_second", _rate))
         for row in rows
         for heading in row[key]
     }
@@ -137,8 +141,11 @@ def _method_cells(rows: list[dict[str, Any]]) -> list[list[str]]:
     return _filled(flat, columns)
 
 
-def _method_notes(rows: list[dict[str, Any]]) -> list[str]:
+def _method_notes(part: dict[str, Any]) -> list[str]:
+    rows = part["rows"]
     notes = ["A time is one attention layer's, with its projections, for the whole batch."]
+    if part["is_cpu_time"]:
+        notes.append("On one thread, the clock is the process's CPU time.")
     if any(row["images_per_second"] for row in rows):
         notes.append("A rate is the whole backbone's, in images per second.")
         notes.append("Over cyclic is a backbone's time over the cyclic shift's: the median of all.")

@@ -1,7 +1,10 @@
 """The parts that compare attention methods, on a small Swin and in this process."""
 
+import itertools
 import json
 import math
+import sys
+import time
 
 import pytest
 
@@ -57,7 +60,7 @@ def test_the_papers_table(cli, scripted):
     printed = cli("bench", "--parts", "attention", "--markdown", "--json", "run.json")
     assert "|  | Stage 1 | Stage 2 | Stage 3 | Stage 4 | Swin-T | Swin-S | Swin-B |" in printed
     # Half a second, over the cyclic shift's 56 * 56 microseconds.
-    assert f"| Sliding, naive |{' 500 ms |' * 4}{' 4.0/s |' * 3} 159.44x | 0% | 1e-06 |" in printed
+    assert f"| Sliding, naive |{' 500 ms |' * 4}{' 2.00/s |' * 3} 159.44x | 0% | 1e-06 |" in printed
     assert cli("bench", "--show", "run.json", "--markdown") == printed
     rows = json.loads(cli("bench", "--show", "run.json", "--json", "-"))["parts"]["attention"][
         "rows"
@@ -73,7 +76,7 @@ def test_growth_is_fitted(cli, scripted):
         report = json.loads(cli("bench", "--parts", "growth", *STOCK, "--json", "-", *options))
         return report["parts"]["growth"]["rows"]
 
-    assert rows()[0]["tokens"] == [56**2, 80**2, 112**2, 160**2]
+    assert rows()[0]["tokens"] == [40**2, 56**2, 80**2, 112**2]
     assert [row["exponent"] for row in rows()] == pytest.approx([1, 1, 2])
     assert [row["exponent"] for row in rows("--size", "32")] == [None] * 3
 
@@ -94,6 +97,17 @@ def test_a_failed_job_is_reported(cli, scripted, monkeypatch):
 
     monkeypatch.setattr(methods, "measure", die)
     assert "Global failed: its process died." in cli("bench", "--parts", "growth", fails=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its CPU time is too coarse")
+@pytest.mark.parametrize(("threads", "expected"), [(1, 2.0), (2, 6.0)])
+def test_the_clock_and_the_mean_over_layers(threads, expected, make_job, monkeypatch):
+    monkeypatch.setattr(time, "process_time", itertools.count(step=2.0).__next__)
+    monkeypatch.setattr(time, "perf_counter", itertools.count(step=6.0).__next__)
+    job, whole = make_job(threads=threads), methods.Target(Workload(1, 32, 32))
+    assert methods.measure(["cyclic"], "sdpa", whole, job) == {"cyclic": expected}
+    two_layers = whole._replace(stage=0)
+    assert methods.measure(["cyclic"], "sdpa", two_layers, job) == {"cyclic": expected / 2}
 
 
 @needs_kernels
