@@ -100,7 +100,8 @@ def measure(names: Sequence[str], backend: str, target: Target, job: Job) -> dic
     """Each method's median seconds. They take turns call by call, since they differ by little."""
     job, build = job._replace(workload=target.workload), _Builder(job.plan.device)
     calls = {name: _call(name, backend, target, build, job) for name in names}
-    seconds, order = defaultdict(list), list(names)
+    seconds: dict[str, list[float]] = defaultdict(list)
+    order = list(names)
     clock = time.process_time if counts_cpu_time(job.plan) else time.perf_counter
     with torch.no_grad(), job.autocast():
         for call in calls.values():
