@@ -6,6 +6,7 @@ Each step seeds its own randomness, so a checkpoint needs no generator's state.
 from typing import Any
 
 import torch
+from mmengine.dist import get_rank
 from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop
 from torch import nn
 
@@ -80,7 +81,8 @@ class StepLoop(IterBasedTrainLoop):
 
 
 def _seed_step(loop: Any) -> None:
-    seed_generators(loop.runner.seed, loop.iter, 0)
+    """Each rank drops its own paths. Positive keys are the batches'."""
+    seed_generators(loop.runner.seed, loop.iter, -get_rank())
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed(torch.initial_seed())
 
