@@ -30,10 +30,11 @@ class OffenderWatch:
             for name, module in model.named_modules()
             if name
         ]
+        # Under FSDP, the parameters that get gradients are in place only while their unit runs.
+        self._watched: set[nn.Parameter] = set()
         self._handles += [
-            parameter.register_hook(partial(self._check_gradient, name))
-            for name, parameter in model.named_parameters()
-            if parameter.requires_grad
+            module.register_forward_pre_hook(partial(self._watch_parameters, name))
+            for name, module in model.named_modules()
         ]
 
     def take(self) -> str | None:
@@ -44,6 +45,12 @@ class OffenderWatch:
     def close(self) -> None:
         for handle in self._handles:
             handle.remove()
+
+    def _watch_parameters(self, prefix: str, module: nn.Module, _: Any) -> None:
+        for name, parameter in module.named_parameters(prefix):
+            if parameter.requires_grad and parameter not in self._watched:
+                self._watched.add(parameter)
+                self._handles.append(parameter.register_hook(partial(self._check_gradient, name)))
 
     def _check_output(self, name: str, module: nn.Module, inputs: Any, output: Any) -> None:
         if self._first is None and not is_finite(output):
