@@ -2,28 +2,35 @@
 
 import atexit
 import os
+import re
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import timedelta
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
 
 import torch.distributed
 from mmengine import dist
 from mmengine.config import Config
 from mmengine.device import get_device
+from mmengine.hooks import Hook
 from mmengine.model import MMDistributedDataParallel, convert_sync_batchnorm, revert_sync_batchnorm
 from mmengine.registry import MODEL_WRAPPERS
 from mmengine.utils.dl_utils import set_multi_processing
 from torch import nn
 
-from mmswin.errors import ArgumentError
+from mmswin.errors import ArgumentError, CheckpointError
 from mmswin.runs import launchers
 from mmswin.runs.adaptation.parts import kind
 from mmswin.runs.config_text import ReadableConfig
 from mmswin.runs.settings import blaming, warn
-from mmswin.training.sharding import ShardedModel
+from mmswin.training.sharding import ShardedModel, require_fsdp
 
 _LONGEST_PREPARATION = timedelta(days=1)
 _FSDP = "fsdp"  # the key in a config
+_MISSED_BY_DDP = re.compile(r"indices which did not receive grad for rank \d+:((?: \d+)+)")
 
 
 def join(cfg: Config, asked: str) -> None:
@@ -40,10 +47,46 @@ def join(cfg: Config, asked: str) -> None:
         set_multi_processing(**env.get("mp_cfg", {}))  # first, as in the runner
         with blaming(f"Cannot join the other processes of --launcher {cfg.launcher}"):
             dist.init_dist(cfg.launcher, **env.get("dist_cfg", {}))
-        atexit.register(torch.distributed.destroy_process_group)
+        if get_device() == "cpu":
+            leave_at_exit()
         # mmengine would do the first with a warning, and causes the second.
         os.environ.setdefault("MKL_NUM_THREADS", os.environ.setdefault("OMP_NUM_THREADS", "1"))
         warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+
+
+def leave_at_exit() -> None:
+    """On GPUs, only after success: NCCL waits for the other ranks, which may wait for this one."""
+    if dist.is_distributed():
+        atexit.unregister(torch.distributed.destroy_process_group)
+        atexit.register(torch.distributed.destroy_process_group)
+
+
+def is_shared(folder: str) -> bool:
+    """Whether every rank sees the main process's ``folder``. Every rank must call it."""
+    with NamedTemporaryFile(dir=folder) if dist.is_main_process() else nullcontext() as marker:
+        names = [marker and Path(marker.name).name]
+        dist.broadcast_object_list(names)
+        return all(dist.all_gather_object(Path(folder, str(names[0])).exists()))
+
+
+def require_same_start(checkpoint: str | None) -> None:
+    """Each rank looks for the checkpoint to resume, and nothing would notice a difference."""
+    names = dist.all_gather_object(Path(checkpoint).name if checkpoint else "none")
+    for rank, name in enumerate(names):
+        if name != names[0]:
+            raise CheckpointError(
+                f"To resume from, rank 0 finds {names[0]}, but rank {rank} finds {name}. Put the "
+                "work folder on a disk that all nodes share, or copy it from node 0 to each."
+            )
+
+
+class SameStatisticsHook(Hook):
+    """Validate the model that is saved: without SyncBN, each rank has statistics of its own."""
+
+    def before_val(self, runner: Any) -> None:
+        for name, buffer in runner.model.named_buffers():
+            if name.endswith(("running_mean", "running_var")):
+                dist.broadcast(buffer)
 
 
 def change_once(cfg: ReadableConfig, change: Callable[[], None]) -> None:
@@ -83,6 +126,7 @@ def use_sharding(cfg: Config, asked: bool) -> None:
     own += [kind(hook) for hook in cfg.get("custom_hooks") or () if "EMA" in kind(hook)]
     if own:
         raise ArgumentError(f"--fsdp cannot be combined with the config's {own[0]}. Remove either.")
+    require_fsdp(cfg.get("find_unused_parameters", False))
     cfg[_FSDP] = True
 
 
@@ -104,7 +148,22 @@ def wrap(cfg: Config, model: nn.Module) -> nn.Module:
     return MODEL_WRAPPERS.build(settings, default_args={"module": model})
 
 
-def is_lost_peer(error: BaseException) -> bool:
+def explain(error: BaseException, model: nn.Module) -> str | None:
+    """What to tell the user of a failure that only a run of several processes has."""
+    if _is_lost_peer(error):
+        return "Another process of this run has stopped. See its message."
+    if not (missed := _MISSED_BY_DDP.search(str(error))):
+        return None
+    trained = [name for name, each in model.named_parameters() if each.requires_grad]
+    first, *others = (trained[int(n)].removeprefix("module.") for n in missed[1].split())
+    return (
+        f"{first}{' and others' if others else ''} got no gradient, for which the processes wait. "
+        "Remove the unused part, such as a map in model.backbone.out_indices that the neck skips, "
+        "or pass --cfg-options find_unused_parameters=True."
+    )
+
+
+def _is_lost_peer(error: BaseException) -> bool:
     """Whether gloo or NCCL reports that another process has gone."""
     signs = ("Connection closed by peer", "Connection reset by peer", "remote process exited")
     return dist.get_world_size() > 1 and any(sign in str(error) for sign in signs)

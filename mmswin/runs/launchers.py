@@ -29,6 +29,8 @@ def _has_started_us(name: str) -> bool:
 def detect() -> str:
     """The launcher that started this process as one of several, or ``'none'``."""
     name = next(filter(_has_started_us, _LAUNCHERS), None)
+    if name == "slurm" and "SLURM_PTY_PORT" in os.environ:  # a shell of `srun --pty` has no peers
+        return "none"
     return name if name and int(os.environ[_LAUNCHERS[name].count]) > 1 else "none"
 
 

@@ -3,8 +3,9 @@
 import itertools
 import logging
 import traceback
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -65,13 +66,19 @@ class _BriefRunner(Runner):
         for metric in built.metrics if self.world_size > 1 else ():
             # By default the ranks meet in ./.dist_test, which nodes need not share, and it stays.
             if metric.collect_device == "cpu" and getattr(metric, "collect_dir", "") is None:
-                metric.collect_dir = str(Path(self.log_dir, f"results_{next(self._metrics)}"))
+                if distributed.is_shared(self.log_dir):
+                    metric.collect_dir = str(Path(self.log_dir, f"results_{next(self._metrics)}"))
+                else:  # through the process group, whatever the device, which takes more memory
+                    metric.collect_device = "gpu"
         return built
 
     def save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
         """Every rank calls it, and the main one writes."""
-        is_sharded = isinstance(self.model, ShardedModel)
-        with self.model.gathered(self.optim_wrapper.optimizer) if is_sharded else nullcontext():
+        if not isinstance(self.model, ShardedModel):
+            super().save_checkpoint(*args, **kwargs)
+            return
+        state = self.optim_wrapper.optimizer.state if kwargs.get("save_optimizer", True) else {}
+        with self.model.gathered(state):
             super().save_checkpoint(*args, **kwargs)
 
     def dump_config(self) -> None:
@@ -97,12 +104,15 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
             preflight.require_samples(runner, split)
     if "train" in splits:
         runner.register_hook(BatchRecordHook())
+        runner.register_hook(distributed.SameStatisticsHook())
     return runner
 
 
 @contextmanager
 def running(runner: Runner) -> Iterator[None]:
     """Show the progress of the loops inside. A failure becomes a message, with its trace logged."""
+    # True of every run that accumulates gradients, or whose loss scale skips the first update.
+    warnings.filterwarnings("ignore", r"Detected call of `scheduler.step\(\)` before")
     meter = Meter()
     if runner.rank == 0:
         runner.register_hook(ProgressHook(meter))
@@ -111,8 +121,8 @@ def running(runner: Runner) -> Iterator[None]:
     except MMSwinError:
         raise
     except Exception as error:
-        if distributed.is_lost_peer(error):
-            raise RunError("Another process of this run has stopped. See its message.") from error
+        if message := distributed.explain(error, runner.model):
+            raise RunError(message) from error
         runner.logger.error(f"{_TRACE}\n{traceback.format_exc()}")
         if runner.rank != 0:  # which has no log file
             with suppress(OSError):

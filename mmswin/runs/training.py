@@ -10,7 +10,7 @@ from mmengine.runner import Runner
 
 from mmswin.backbones.base import SwinBackbone
 from mmswin.errors import ArgumentError
-from mmswin.runs import preflight, work_folder
+from mmswin.runs import distributed, preflight, work_folder
 from mmswin.runs.adaptation.mismatch import TrainedInputsHook
 from mmswin.runs.config import save_config
 from mmswin.runs.curves import CurvesHook
@@ -62,6 +62,7 @@ def train(cfg: Config, *, resume: str | None = None, overwrite: bool = False) ->
         resume = cfg.get("load_from") or "auto"
     resumed = work_folder.find_resumed(resume, cfg.work_dir) if resume else None
     resume_from = resumed.checkpoint if resumed else None
+    distributed.require_same_start(resume_from)
     work_folder.require_free(cfg.work_dir, resume=resume, overwrite=overwrite)
     displaced = work_folder.displaced(cfg.work_dir, resume)
     if cfg.get("load_from") and not resumed:

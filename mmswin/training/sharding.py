@@ -55,7 +55,7 @@ class ShardedModel(nn.Module):
         return super().train(mode)
 
     @contextmanager
-    def gathered(self, optimiser: torch.optim.Optimizer) -> Iterator[None]:
+    def gathered(self, optimiser_state: dict[Tensor, Any]) -> Iterator[None]:
         """Give the main process whole tensors, on its CPU. Every rank must enter."""
         self._keep_whole(False)
         with ExitStack() as undo:
@@ -71,7 +71,7 @@ class ShardedModel(nn.Module):
             for name, shape in self._shapes.items():
                 owner, _, leaf = name.rpartition(".")
                 parameters = self.module.get_submodule(owner)._parameters
-                state = optimiser.state.get(parameters[leaf], {})
+                state = optimiser_state.get(parameters[leaf], {})
                 for key in [key for key in state if hasattr(state[key], "full_tensor")]:
                     swap(state, key, shape)
                 swap(parameters, leaf, shape)
@@ -109,8 +109,11 @@ class ShardedModel(nn.Module):
 def require_fsdp(with_unused_parameters: bool) -> None:
     from torch.distributed import fsdp
 
-    if not hasattr(fsdp, "fully_shard"):
-        raise ArgumentError(f"--fsdp needs torch 2.6 or later, and this is {torch.__version__}.")
+    if torch.__version__ < "2.8":
+        raise ArgumentError(
+            f"--fsdp needs torch 2.8 or later, and this is {torch.__version__}. Upgrade torch, or "
+            "leave the flag out."
+        )
     if with_unused_parameters and not hasattr(fsdp.FSDPModule, "set_reduce_scatter_unused_params"):
         raise ArgumentError(
             f"--fsdp cannot find_unused_parameters on torch {torch.__version__}. Upgrade torch, or "

@@ -57,5 +57,6 @@ def command(
     if tta:
         evaluation.use_test_time_augmentation(cfg)
     metrics = evaluation.evaluate(cfg, checkpoint, hooks)
+    distributed.leave_at_exit()
     if is_main_process():
         typer.echo(f"Test: {options.format_metrics(metrics) or 'no metric was computed'}")

@@ -91,8 +91,10 @@ def command(
     if dry_run:
         if is_main_process():
             save_config(cfg)
+        distributed.leave_at_exit()
         return
     trained = training.train(cfg, resume=resume, overwrite=overwrite)
+    distributed.leave_at_exit()
     if is_main_process():
         if trained.metrics:
             typer.echo(f"Validation: {options.format_metrics(trained.metrics)}")
