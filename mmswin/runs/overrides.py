@@ -4,6 +4,7 @@ import argparse
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def apply_options(cfg: Config, options: dict[str, Any]) -> None:
     for key, value in options.items():
         _warn_if_misplaced(cfg, key)
         with blaming(f"Cannot apply --cfg-options {key}"):
-            cfg.merge_from_dict({key: value})
+            cfg.merge_from_dict({key: deepcopy(value)})  # which pops a _delete_
 
 
 @contextmanager
@@ -77,7 +78,7 @@ def around_adapting(cfg: Config, options: Mapping[str, Any]) -> Iterator[None]:
     for key, value in options.items():
         # Adapting keeps a pipeline's settings, but may renumber its steps or remove a head.
         if "pipeline" not in key and isinstance(_parent_of(cfg, key), Config | dict):
-            cfg.merge_from_dict({key: value})
+            cfg.merge_from_dict({key: deepcopy(value)})
 
 
 def _parent_of(cfg: Config, key: str) -> Any:

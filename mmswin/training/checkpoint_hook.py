@@ -22,6 +22,8 @@ class CheckpointHook(hooks.CheckpointHook):
     a hidden name and renames. It deletes only once the saved weights have given a finite loss.
     """
 
+    file_backend: Any
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.last_good: str | None = None
