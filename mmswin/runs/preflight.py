@@ -9,6 +9,7 @@ from mmengine.device import get_device
 from torch import nn
 
 from mmswin.backbones.base import SwinBackbone
+from mmswin.backbones.deit import DeiT
 from mmswin.equivariant.vit import EquivariantViT
 from mmswin.errors import ArgumentError, ConfigError, DataError
 from mmswin.runs.distributed import shares_batch_norm
@@ -87,7 +88,7 @@ def require_widths(cfg: Config, model: nn.Module) -> None:
     backbone, settings = getattr(model, "backbone", None), cfg.model.get("module", cfg.model)
     if isinstance(backbone, EquivariantViT) and "head" in settings:
         _require_features_for_head(backbone, settings)
-    if not isinstance(backbone, SwinBackbone):
+    if not isinstance(backbone, SwinBackbone | DeiT):
         return
     given = list(backbone.out_channels)
     for name in ["neck"] if settings.get("neck") else ["decode_head", "auxiliary_head"]:
@@ -121,8 +122,11 @@ def require_class_counts(runner: Any) -> None:
     """Refuse heads with another number of classes than the data has."""
     metainfo = getattr(runner.train_dataloader.dataset, "metainfo", {})
     classes = metainfo.get("thing_classes") or metainfo.get("classes")
-    heads = ("head", "roi_head.bbox_head", "roi_head.mask_head", "decode_head", "auxiliary_head")
-    for name, module in unwrapped(runner.model).named_modules():
+    heads = ["head", "roi_head.bbox_head", "roi_head.mask_head", "decode_head", "auxiliary_head"]
+    model = unwrapped(runner.model)
+    if not hasattr(model, "language_model"):  # GLIP's head counts words, not classes
+        heads.append("bbox_head")
+    for name, module in model.named_modules():
         count = getattr(module, "num_classes", None)
         if classes and count and name.rstrip(".0123456789") in heads:
             is_one_logit = count == 1 and len(classes) == 2 and name.startswith(("dec", "aux"))

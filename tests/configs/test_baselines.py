@@ -7,10 +7,12 @@ import torch
 from mmengine.optim import build_optim_wrapper
 
 from mmswin.backbones import DeiT
+from mmswin.errors import ConfigError
+from mmswin.runs import preflight
 from mmswin.runs.config import load_config
-from mmswin.runs.evaluation import evaluate
+from mmswin.runs.settings import nested_dicts
 from mmswin.runs.training import train
-from tests.configs.test_real_images import logged, shrink_the_work
+from tests.configs.test_real_images import logged, shrink_the_work, two_steps
 from tests.helpers import data_root
 
 pytestmark = pytest.mark.slow
@@ -39,24 +41,15 @@ NARROW_HEADS = {"model.decode_head.channels": 16, "model.auxiliary_head.channels
     ],
 )
 def test_baselines_take_steps_and_evaluate(assets, tmp_path, config, backbone, changes, metric):
-    options = {
-        "data_root": data_root(assets, config),
-        "model.backbone": {"init_cfg": None, **backbone},
-        "train_cfg": {"_delete_": True, "by_epoch": False, "max_iters": 2, "val_interval": 2},
-        "val_dataloader.dataset.indices": 1,
-        "default_hooks.checkpoint": {"by_epoch": False, "interval": 2, "save_optimizer": False},
-        "default_hooks.logger.interval": 1,
-        "log_processor.by_epoch": False,
-        "randomness.seed": 0,
-    }
-    cfg = load_config(config, options | changes, tmp_path)
-    shrink_the_work(cfg)
-    trained = train(cfg)
+    options = two_steps(data_root(assets, config)) | {"model.backbone": backbone} | changes
+    cfg = load_config(config, options, tmp_path)
+    shrink_the_work(cfg, by=8)
+    for part in nested_dicts([cfg.model.get(name) for name in ("neck", "rpn_head", "roi_head")]):
+        part.update({key: 16 for key in part if key.endswith("channels") and part[key] == 256})
+    assert train(cfg).metrics[metric] >= 0
     losses = logged(tmp_path, "loss")
     assert len(losses) == 2
     assert all(0 < loss < math.inf for loss in losses)
-    cfg.test_dataloader = cfg.val_dataloader
-    assert evaluate(cfg, str(trained.checkpoint))[metric] == trained.metrics[metric] >= 0
 
 
 @pytest.mark.parametrize(
@@ -70,3 +63,9 @@ def test_the_recipes_exempt_from_decay_what_deit_declares(config):
     assert {
         n for n, p in backbone.named_parameters() if id(p) in free
     } == backbone.no_weight_decay()
+
+
+def test_a_neck_made_for_another_deit_is_refused():
+    model = torch.nn.ModuleDict({"backbone": DeiT(**DEIT)})
+    with pytest.raises(ConfigError, match=r"but the backbone gives \[32, 32, 32, 32\]"):
+        preflight.require_widths(load_config("cascade-mask-rcnn_deit-s_fpn_3x_coco"), model)

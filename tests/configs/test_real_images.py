@@ -38,20 +38,22 @@ def logged(work_dir, key):
     return [record[key] for record in map(json.loads, lines) if key in record]
 
 
-def shrink_the_work(cfg):
+def shrink_the_work(cfg, by=4):
     """Smaller images and fewer regions. Every layer keeps its size."""
     for step in nested_dicts([cfg.train_dataloader, cfg.val_dataloader]):
         for key in step.keys() & {"scale", "crop_size"}:
-            step[key] = tuple(side // 4 for side in step[key])
+            step[key] = tuple(side // by for side in step[key])
         if "scales" in step:
-            step["scales"] = [(short // 4, long // 4) for short, long in step["scales"]]
+            step["scales"] = [(short // by, long // by) for short, long in step["scales"]]
     if "roi_head" in cfg.model:
         for stage in cfg.model.train_cfg.rcnn:
             stage.sampler.num = 8
         cfg.model.test_cfg.rpn.max_per_img = 10
         cfg.model.test_cfg.rcnn.update(score_thr=0, max_per_img=5)
     else:
-        cfg.model.data_preprocessor.size = (128, 128)
+        cfg.model.data_preprocessor.size = (512 // by, 512 // by)
+    for loader in (cfg.train_dataloader, cfg.val_dataloader):
+        loader.update(num_workers=0, persistent_workers=False)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +67,7 @@ def shrink_the_work(cfg):
 )
 def test_full_size_models_take_steps_and_evaluate(assets, tmp_path, config, metric):
     cfg = load_config(config, two_steps(data_root(assets, config)), tmp_path)
-    shrink_the_work(cfg)
+    shrink_the_work(cfg, by=8)
     assert train(cfg).metrics[metric] >= 0
     losses = logged(tmp_path, "loss")
     assert len(losses) == 2
