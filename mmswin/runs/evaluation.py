@@ -25,15 +25,17 @@ def use_sliding_windows(cfg: Config) -> None:
 
 
 def use_test_time_augmentation(cfg: Config) -> None:
-    if cfg.get("default_scope") == "mmdet" and cfg.get("test_dataloader"):
+    if cfg.get("test_dataloader"):
         with blaming(f"Cannot make views for --tta from {cfg.filename}"):
-            views.complete_for_detector(cfg)
+            views.complete(cfg)
     if not cfg.get("tta_model") or not cfg.get("tta_pipeline"):
         raise ArgumentError(
             f"--tta needs tta_model and tta_pipeline, and {cfg.filename} lacks them. "
-            "The UperNet configs have both, and a detector needs neither."
+            "The UperNet configs have both, and a detector or classifier needs neither."
         )
     parts.innermost_dataset(cfg.test_dataloader)["pipeline"] = cfg.tta_pipeline
+    if cfg.model.get("data_preprocessor"):  # the wrapper would replace it by the one beside it
+        cfg.pop("data_preprocessor", None)
     cfg.model = {**cfg.tta_model, "module": cfg.model}
 
 

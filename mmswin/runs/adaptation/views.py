@@ -1,4 +1,4 @@
-"""The scales and flips on which ``test --tta`` runs a detector."""
+"""The scales and flips on which ``test --tta`` runs a detector or a classifier."""
 
 import copy
 
@@ -12,8 +12,23 @@ _FACTORS = (1.0, 0.75, 1.25)  # on the test size
 _VIEW_KEYS = ("scale_factor", "flip", "flip_direction")
 
 
-def complete_for_detector(cfg: Config) -> None:
+def complete(cfg: Config) -> None:
     """Give a config the ``tta_model`` and ``tta_pipeline`` that it lacks."""
+    if cfg.get("default_scope") == "mmdet":
+        _complete_for_detector(cfg)
+    elif cfg.get("default_scope") == "mmpretrain":
+        _complete_for_classifier(cfg)
+
+
+def _complete_for_classifier(cfg: Config) -> None:
+    """The mean of the scores of an image and its mirror image, as in mmpretrain's tools/test.py."""
+    cfg.tta_model = cfg.get("tta_model") or {"type": "AverageClsScoreTTA"}
+    if not cfg.get("tta_pipeline"):
+        *steps, pack = parts.innermost_dataset(cfg.test_dataloader)["pipeline"]
+        cfg.tta_pipeline = [*steps, {"type": "TestTimeAug", "transforms": [_flips(), [pack]]}]
+
+
+def _complete_for_detector(cfg: Config) -> None:
     own = cfg.get("tta_model")
     if not own or (parts.kind(own) == "DetTTAModel" and heads.draws_masks(cfg)):  # it would fail
         cfg.tta_model = {"type": _MODEL}
@@ -33,5 +48,8 @@ def _with_views(pipeline: list[parts.Settings]) -> list[parts.Settings]:
     last = resizes[-1] if resizes else 0
     choices[last] = [sizes.resized_by(steps[last], factor) for factor in _FACTORS]
     # Flipping comes first, so that any padding stays on the right.
-    flips = [{"type": "RandomFlip", "prob": prob} for prob in (0.0, 1.0)]
-    return [loader, {"type": "TestTimeAug", "transforms": [flips, *choices]}]
+    return [loader, {"type": "TestTimeAug", "transforms": [_flips(), *choices]}]
+
+
+def _flips() -> list[parts.Settings]:
+    return [{"type": "RandomFlip", "prob": prob} for prob in (0.0, 1.0)]
