@@ -1,5 +1,7 @@
 """ImageNet's classes as WordNet ids, and ImageNet-22K labelled as the Swin authors label it."""
 
+import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -34,6 +36,17 @@ def ids_22k() -> tuple[str, ...]:
     for label, moved in zip(_REUSED_LABELS, (second_last, last), strict=True):
         ids.insert(label, moved)
     return tuple(ids)
+
+
+def as_ids(names: Sequence[str]) -> Sequence[str]:
+    """WordNet ids for ImageNet-1K's classes as mmpretrain words them. Other names stay."""
+    from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
+
+    return ids_1k() if tuple(names) == IMAGENET_CATEGORIES else names
+
+
+def is_id(name: str) -> bool:
+    return bool(re.fullmatch(r"n\d{8}", name))
 
 
 @DATASETS.register_module()

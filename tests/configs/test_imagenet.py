@@ -1,5 +1,6 @@
 """The ImageNet configs, against timm, torchvision and the authors' code and settings."""
 
+import functools
 import json
 import math
 
@@ -15,9 +16,10 @@ from mmswin.data import imagenet
 from mmswin.errors import DataError
 from mmswin.runs.catalog import shipped_configs
 from mmswin.runs.config import load_config
+from mmswin.runs.evaluation import use_test_time_augmentation
 from mmswin.runs.prediction.predictor import Predictor
 from mmswin.runs.runner import build_runner
-from tests.helpers import assert_all_close
+from tests.helpers import assert_all_close, randomise
 
 pytest.importorskip("mmpretrain")
 timm = pytest.importorskip("timm")
@@ -69,16 +71,31 @@ def class_folders(root, photos):
             (root / name / f"{number}.JPEG").symlink_to(photo)
 
 
+@pytest.fixture(scope="module")
+def in1k(tmp_path_factory, photos):
+    root = tmp_path_factory.mktemp("imagenet")
+    folders = dict.fromkeys(imagenet.ids_1k()) | dict(
+        zip(imagenet.ids_1k(), photos[:2], strict=False)
+    )
+    for split in ("train", "val"):
+        class_folders(root / split, folders)
+    return root
+
+
+@functools.cache
+def timms(arch, side):
+    with torch.device("meta"):
+        return timm.create_model(f"swin_{arch}_patch4_window{side // 32}_{side}")
+
+
 @pytest.mark.parametrize("name", CONFIGS)
 def test_the_model_is_timms_of_that_name(name):
     cfg, side = load_config(name), int(name[-3:])
     arch = {"t": "tiny", "s": "small", "b": "base", "l": "large"}[name[5]]
     classes = 21841 if "_in22k-" + name[-7:] in name else 1000
     with torch.device("meta"):
-        ours = built(cfg)
-        theirs = timm.create_model(
-            f"swin_{arch}_patch4_window{side // 32}_{side}", num_classes=classes
-        )
+        ours, theirs = built(cfg), timms(arch, side)
+        theirs.reset_classifier(classes)
     assert sorted(p.shape for p in ours.parameters()) == sorted(
         p.shape for p in theirs.parameters()
     )
@@ -200,16 +217,25 @@ def test_test_and_predict_take_the_authors_file_whole(
     printed = cli("test", name, "theirs.pth", *flags(GOLDEN | NO_WORKERS | {"data_root": "set"}))
     assert "accuracy/top1: 50.0000" in printed
 
+    class_folders(tmp_path / "some", {"n01440764": photos[0], folder: photos[1]})
+    printed = cli("test", name, "theirs.pth", "--data=some", *flags(GOLDEN | NO_WORKERS))
+    assert "accuracy/top1: 50.0000" in printed
 
-@pytest.fixture(scope="module")
-def in1k(tmp_path_factory, photos):
-    root = tmp_path_factory.mktemp("imagenet")
-    folders = dict.fromkeys(imagenet.ids_1k()) | dict(
-        zip(imagenet.ids_1k(), photos[:2], strict=False)
-    )
-    for split in ("train", "val"):
-        class_folders(root / split, folders)
-    return root
+
+def test_tta_is_the_mean_with_the_mirror_image_under_the_models_own_normalisation(in1k, tmp_path):
+    own = {"mean": [90] * 3, "std": [30] * 3, "num_classes": 1000}  # another is beside the model
+    options = {"data_root": in1k, "model.data_preprocessor": own}
+    cfg = load_config(SWIN_T, GOLDEN | NO_WORKERS | options, tmp_path)
+    plain = Compose(cfg.test_dataloader.dataset.pipeline)
+    use_test_time_augmentation(cfg)
+    runner = build_runner(cfg, ["test"])
+    model = randomise(runner.model).eval()
+    found = model.test_step(next(iter(runner.test_dataloader)))[0]
+
+    pixels = (plain({"img_path": found.img_path})["inputs"] - 90.0) / 30
+    scores = model.module(torch.stack([pixels, pixels.flip(2)])).softmax(dim=1)
+    assert not torch.allclose(*scores, rtol=0.01)
+    torch.testing.assert_close(found.pred_score, scores.mean(dim=0), rtol=1e-3, atol=0)
 
 
 def before_the_first_step(name, in1k, tmp_path, **changes):
@@ -244,6 +270,8 @@ def test_fine_tuning_goes_by_what_is_known_of_the_heads_classes(assets, in1k, tm
     assert torch.equal(biases(), state["head.bias"])
     state = with_head(assets, tmp_path / "later.pth", 1000)
     assert torch.equal(biases(load_from=str(tmp_path / "later.pth")), state["head.bias"])
+    state = with_head(assets, tmp_path / "later.pth", 21841)
+    assert biases(load_from=str(tmp_path / "later.pth"))[999] == state["head.bias"][21817]
     named = {"epoch": 1, "dataset_meta": {"classes": ["cat", "n01443537", "n01440764"]}}
     state = with_head(assets, tmp_path / "start.pth", 3, meta=named)
     assert biases()[:3].tolist() == [*state["head.bias"][[2, 1]].tolist(), 0]

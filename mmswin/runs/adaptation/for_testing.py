@@ -9,7 +9,7 @@ from mmengine.config import Config
 from mmengine.registry import DATASETS
 
 from mmswin.checkpoint.read import read_checkpoint
-from mmswin.data import levels
+from mmswin.data import imagenet, levels
 from mmswin.data.bands import BandReader
 from mmswin.data.dataset import Dataset, Sample
 from mmswin.data.files import list_files
@@ -64,6 +64,8 @@ def adapt(
             complete_split(dataset, reading)
         elif parts.RECORD in trained:
             dataset.findings.decide("Data", "not the images of the training run")
+        if dataset.layout == Layout.FOLDERS and all(map(imagenet.is_id, dataset.classes)):
+            classes = list(imagenet.as_ids(classes))
         _use_model_classes(dataset, classes)
         if dataset.layout == Layout.FOLDERS:
             sizes.give_one_size(cfg, dataset)
@@ -104,7 +106,9 @@ def _model_classes(cfg: Config, meta: Mapping[str, Any]) -> list[str]:
     if not names:
         settings = parts.innermost_dataset(cfg.test_dataloader)
         with DATASETS.switch_scope_and_registry(cfg.get("default_scope")) as registry:
-            built_in = getattr(registry.get(settings["type"]), "METAINFO", {})
+            kind = registry.get(settings["type"])
+        is_22k = kind is imagenet.ImageNet22K
+        built_in = {"classes": imagenet.ids_22k()} if is_22k else getattr(kind, "METAINFO", {})
         names = (settings.get("metainfo") or built_in).get("classes")
     if not names:
         raise ArgumentError(
