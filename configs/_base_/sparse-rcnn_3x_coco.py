@@ -64,5 +64,5 @@ model = dict(
 )
 
 # The paper gives all its detectors one learning rate, four times Sparse R-CNN's own, and does not
-# mention clipping. We keep Sparse R-CNN's.
+# mention clipping. We keep Sparse R-CNN's clipping.
 optim_wrapper = dict(clip_grad=dict(max_norm=1, norm_type=2))

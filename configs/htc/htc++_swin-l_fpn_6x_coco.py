@@ -1,4 +1,4 @@
-# HTC++, Swin-L from ImageNet-22K.
+# HTC++, Swin-L from ImageNet-22K, on the paper's 6x schedule. The authors' README says 3x.
 _base_ = "./htc++_swin-b_fpn_6x_coco.py"
 
 model = dict(
