@@ -52,7 +52,7 @@ def shrink_the_work(cfg, by=4):
         cfg.model.test_cfg.rcnn.update(score_thr=0, max_per_img=5)
     else:
         cfg.model.data_preprocessor.size = (512 // by, 512 // by)
-    for loader in (cfg.train_dataloader, cfg.val_dataloader):
+    for loader in filter(None, (cfg.train_dataloader, cfg.val_dataloader)):
         loader.update(num_workers=0, persistent_workers=False)
 
 
