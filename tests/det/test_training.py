@@ -16,6 +16,7 @@ def test_every_parameter_gets_a_gradient(family):
     """DDP fails on any that does not. A crop may leave a batch without objects."""
     with DefaultScope.overwrite_default_scope("mmdet"):
         detector = MODELS.build(shrunk(family).model)
+        detector.init_weights()
     for objects in ([2, 1], [0, 0]):
         batch = demo_mm_inputs(
             image_shapes=[[3, 96, 160]] * 2, num_items=objects, with_mask=True, with_semantic=True
