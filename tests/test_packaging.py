@@ -46,6 +46,7 @@ def test_an_installed_copy_runs_the_demo(repository, tmp_path, source):
 
     assert str(site / "mmswin/.mim/configs/upernet") in mmswin("list").stdout
     assert (site / "mmswin/.mim/tools/train.py").is_file()
+    assert "usage: " in run(site / "mmswin/.mim/tools/dist_train.sh", check=False).stdout
     assert (site / "mmswin/.mim/model-index.yml").is_file()
     assert "mIoU" in mmswin("demo", "--steps", "2").stdout
     assert (tmp_path / "work_dirs/demo/predictions.png").is_file()
