@@ -9,7 +9,7 @@ from mmswin.errors import ArgumentError
 class _Launcher(NamedTuple):
     program: str
     rank: str  # the names of its variables
-    count: str
+    world_size: str
 
 
 # torchrun comes first: srun may start one on each node. A batch script has SLURM_NTASKS too,
@@ -23,7 +23,7 @@ CHOICES = ("auto", "none", *_LAUNCHERS)
 
 
 def _has_started_us(name: str) -> bool:
-    return _LAUNCHERS[name].rank in os.environ and _LAUNCHERS[name].count in os.environ
+    return _LAUNCHERS[name].rank in os.environ and _LAUNCHERS[name].world_size in os.environ
 
 
 def detect() -> str:
@@ -31,7 +31,7 @@ def detect() -> str:
     name = next(filter(_has_started_us, _LAUNCHERS), None)
     if name == "slurm" and "SLURM_PTY_PORT" in os.environ:  # a shell of `srun --pty` has no peers
         return "none"
-    return name if name and int(os.environ[_LAUNCHERS[name].count]) > 1 else "none"
+    return name if name and int(os.environ[_LAUNCHERS[name].world_size]) > 1 else "none"
 
 
 def rank() -> int:
