@@ -13,8 +13,8 @@ from torch import nn
 from mmswin.registry import LOOPS
 from mmswin.training.batches import SeededBatches, seed_generators
 
-# Records in the message hub, which every checkpoint holds.
-_EPOCH_PROGRESS, _VALIDATED_STEP = "epoch_progress", "validated_step"
+# Records in the message hub, which every checkpoint holds. A name that starts with "val" is logged.
+_EPOCH_PROGRESS, _VALIDATED_STEP = "epoch_progress", "last_validated_step"
 
 
 @LOOPS.register_module()

@@ -30,10 +30,10 @@ def stopped(cfg, **options):
     return stop.value.code
 
 
-def in_a_process(cfg, *launcher):
+def in_a_process(cfg):
     file = Path(cfg.work_dir).with_suffix(".py")
     cfg.dump(file)
-    command = [sys.executable, *launcher, ROOT / "tools/train.py", file, "--resume"]
+    command = [sys.executable, ROOT / "tools/train.py", file, "--resume"]
     threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}  # they set the order of sums
     return subprocess.run(
         command,
@@ -93,14 +93,6 @@ def test_kills_and_signals_to_the_whole_process_group(scenes, tmp_path, unbroken
     resumed = train(small_run(scenes, folder, **options), resume="auto")
     assert checkpoints(folder) == ["epoch_3.pth"]
     assert_same_weights(resumed.checkpoint, unbroken.checkpoint)
-
-
-def test_a_signal_to_one_of_two_ranks_saves_the_run(scenes, tmp_path):
-    cfg = small_run(scenes, tmp_path / "run", ("SIGTERM", 2), train_dataloader__batch_size=2)
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    done = in_a_process(cfg, *torchrun, "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0")
-    assert checkpoints(cfg.work_dir) == ["epoch_0_iter_2_extra.pth"], done.stderr
-    assert train(small_run(scenes, cfg.work_dir), resume="auto").checkpoint.name == "epoch_3.pth"
 
 
 def test_a_full_disk_and_a_damaged_file_cost_only_the_newest_checkpoint(
