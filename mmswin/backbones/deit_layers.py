@@ -19,7 +19,8 @@ class GlobalAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         heads = self.qkv(x[:, 0]).unflatten(2, (3, self.num_heads, -1)).permute(2, 0, 3, 1, 4)
         dropout = self.attn_drop_rate if self.training else 0.0
-        mixed = F.scaled_dot_product_attention(*heads.unbind(), dropout_p=dropout)
+        query, key, value = heads.unbind()
+        mixed = F.scaled_dot_product_attention(query, key, value, dropout_p=dropout)
         return self.proj_drop(self.proj(mixed.transpose(1, 2).flatten(2)))[:, None]
 
     def extra_repr(self) -> str:

@@ -51,8 +51,10 @@ class InstaBoost:
             raise ArgumentError(f"scale must be (least, greatest), both above 0; got {scale!r}.")
         if not isinstance(degrees, Real) or not 0 <= degrees <= 180:
             raise ArgumentError(f"degrees must be a number from 0 to 180; got {degrees!r}.")
-        self.prob, self.shift = arguments.rate("prob", prob), arguments.rate("shift", shift)
-        self.scale, self.degrees = scale, degrees
+        self.prob: float = arguments.rate("prob", prob)
+        self.shift: float = arguments.rate("shift", shift)
+        self.scale: tuple[float, float] = scale
+        self.degrees: float = degrees
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
         has_boxes = isinstance(results.get("gt_bboxes"), HorizontalBoxes)
