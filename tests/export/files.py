@@ -2,14 +2,15 @@
 
 import json
 
+import pytest
 import torch
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
 
 
 class OnnxFile:
     def __init__(self, path):
-        import onnx
-        import onnxruntime
-
         onnx.checker.check_model(str(path))
         assert {opset.domain for opset in onnx.load(str(path)).opset_import} == {""}
         options = onnxruntime.SessionOptions()

@@ -103,4 +103,5 @@ def _starts(axis: Axis, window_step: int, token_step: int, device: torch.device)
 
 def _quotient(values: Tensor, divisor: int) -> Tensor:
     """``//`` for values that are not negative. ONNX needs ten operators to round down."""
-    return torch.div(values, divisor, rounding_mode="trunc")
+    # Inductor, in turn, fails on a truncating division by a symbolic size.
+    return torch.div(values, divisor, rounding_mode="trunc" if torch.jit.is_tracing() else "floor")
