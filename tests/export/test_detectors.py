@@ -100,6 +100,7 @@ def test_other_r_cnns(kind, tmp_path):
     cfg.model.test_cfg.rcnn.update(score_thr=0.3, max_per_img=500)  # so the threshold decides
     model = randomise(build(cfg))
     model.rpn_head.rpn_reg.weight.data /= 10
+    model.rpn_head.rpn_cls.bias.data -= 16  # as after training, few anchors look like objects
     file = OnnxFile(export_onnx(model, tmp_path / "a.onnx").path)
     assert_same_detections(file, model, list(torch.randint(256, (2, 3, 75, 130))))
     assert model.roi_head.test_cfg.score_thr == 0.3

@@ -82,7 +82,7 @@ class Detector(Graph):
             anchors = rpn.prior_generator.single_level_grid_priors(
                 logits.shape[2:], level, device="cpu"
             )
-            scores = logits.permute(0, 2, 3, 1).reshape(batch, -1).sigmoid()
+            scores = _sigmoid(logits.permute(0, 2, 3, 1).reshape(batch, -1))
             scores, places = best(scores, _limit(test.get("nms_pre", -1)))
             deltas = take(deltas.permute(0, 2, 3, 1).reshape(batch, -1, 4), places)
             boxes = _decode(rpn.bbox_coder, anchors[places], deltas, corner)
@@ -158,6 +158,11 @@ class Detector(Graph):
 
 def _limit(count: int) -> int:
     return count if count > 0 else _NO_LIMIT
+
+
+def _sigmoid(logits: Tensor) -> Tensor:
+    """ONNX Runtime's own is too coarse near 0 to rank a trained RPN's background anchors."""
+    return 1 / (1 + (-logits).exp())
 
 
 def _decode(coder: Any, boxes: Tensor, deltas: Tensor, corner: Tensor) -> Tensor:
