@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from torch import nn
+
 import mmswin
 from mmswin.export.graphs import Graph
 
@@ -14,21 +16,39 @@ _REVERSES = ("_channel_conversion", "channel_conversion", "to_rgb")
 def describe(graph: Graph) -> dict[str, Any]:
     """What the model itself knows. A bare backbone knows nothing of its preprocessing."""
     model = graph.model
-    described: dict[str, Any] = {"task": graph.task}
-    preprocessor = getattr(model, "data_preprocessor", None)
-    reverses = [getattr(preprocessor, name) for name in _REVERSES if hasattr(preprocessor, name)]
-    if reverses:
-        described["channel_order"] = "RGB" if reverses[0] else "BGR"  # mmcv reads blue first
-        for name, neutral in (("mean", 0.0), ("std", 1.0)):
-            values = getattr(preprocessor, name, None)
-            # By way of float32's shortest text, which is the number that the config has.
-            numbers = [neutral] if values is None else values.flatten().numpy()
-            described[name] = [float(str(number)) for number in numbers]
+    described = {"task": graph.task, **normalisation(model)}
     # The toolboxes' init_model and get_model put it there.
     meta = getattr(model, "dataset_meta", None) or getattr(model, "_dataset_meta", None) or {}
     if meta.get("classes") is not None:
         described["classes"] = [str(name) for name in meta["classes"]]
     return described | graph.describe()
+
+
+def normalisation(model: nn.Module, loads_bgr: bool = True) -> dict[str, Any]:
+    """What the model's data preprocessor does to pixels. mmcv reads colour images blue first."""
+    preprocessor = getattr(model, "data_preprocessor", None)
+    reverses = [getattr(preprocessor, name) for name in _REVERSES if hasattr(preprocessor, name)]
+    if not reverses:
+        return {}
+    is_bgr = loads_bgr and in_channels(model) == 3
+    orders = ("BGR", "RGB") if is_bgr else ("as stored", "reversed")
+    described: dict[str, Any] = {"channel_order": orders[bool(reverses[0])]}
+    for name, neutral in (("mean", 0.0), ("std", 1.0)):
+        values = getattr(preprocessor, name, None)
+        # By way of float32's shortest text, which is the number that the config has.
+        numbers = [neutral] if values is None else values.flatten().numpy()
+        described[name] = [float(str(number)) for number in numbers]
+    return described
+
+
+def in_channels(model: nn.Module) -> int:
+    """Those of the first layer that says."""
+    for each in getattr(model, "backbone", model).modules():
+        channels = getattr(getattr(each, "design", None), "in_channels", None)
+        channels = channels or getattr(each, "in_channels", None)
+        if isinstance(channels, int):
+            return channels
+    return 3
 
 
 def attach(proto: Any, described: Mapping[str, Any]) -> None:

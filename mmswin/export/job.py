@@ -15,7 +15,7 @@ from mmswin.equivariant.vit import EquivariantViT
 from mmswin.errors import ArgumentError
 from mmswin.export import checking, copies, recording
 from mmswin.export.checking import Shape
-from mmswin.export.description import attach, describe
+from mmswin.export.description import attach, describe, in_channels
 from mmswin.export.errors import ExportError
 from mmswin.export.graphs import graph_for
 
@@ -57,7 +57,7 @@ def export_onnx(
     with _draft_of(path) as draft, _plain_inference():
         eager = graph_for(copies.for_inference(module)).eval()
         described = {**describe(eager), **(metadata or {})}
-        channels = _in_channels(eager.model)
+        channels = in_channels(eager.model)
         image = checking.noise(channels, (1, *fixed) if fixed else checking.RECORDED)
         example = checking.run_eager(eager, image)
         outputs = eager.axes(example)
@@ -89,16 +89,6 @@ def _plain_inference() -> Iterator[None]:
 def _fixed_size(module: nn.Module) -> tuple[int, int] | None:
     vit = next((each for each in module.modules() if isinstance(each, EquivariantViT)), None)
     return None if vit is None else (vit.design.img_size, vit.design.img_size)
-
-
-def _in_channels(model: nn.Module) -> int:
-    """Those of the first layer that says."""
-    for each in getattr(model, "backbone", model).modules():
-        channels = getattr(getattr(each, "design", None), "in_channels", None)
-        channels = channels or getattr(each, "in_channels", None)
-        if isinstance(channels, int):
-            return channels
-    return 3
 
 
 @contextmanager

@@ -33,6 +33,8 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_one_file_serves_every_size(name, tmp_path):
+    if name == "deit" and torch.__version__ < (2, 2):
+        pytest.skip("this torch cannot export DeiT's pooling")
     model = randomise(MODELS[name]()).eval()
     file = OnnxFile(mmswin.export_onnx(model, tmp_path / "a.onnx").path)
     for batch, height, width in SHAPES:

@@ -5,6 +5,7 @@ import pytest
 import torch
 from mmengine.config import Config
 
+from mmswin.export.description import normalisation
 from mmswin.runs.catalog import shipped_configs
 from mmswin.runs.prediction.predictor import Predictor
 from tests.checkpoint.test_recipes import _restore_scope, build  # noqa: F401
@@ -77,6 +78,23 @@ def test_a_classifier(cli, tmp_path):
     pixels, result = predict(*files, tmp_path)
     assert_all_close([file(file.prepare(pixels))[0].softmax(1)], [result.pred_score[None]], 1e-5)
 
+    cli("export", *files, "--out", "model.onnx", "--backbone-only", "--size", 64, 96)
+    backbone = OnnxFile(tmp_path / "model.onnx")
+    assert backbone.shapes == {"image": ["batch", 3, 64, 96], "map0": ["batch", 32, 8, 12]}
+    assert torch.equal(backbone.prepare(pixels), file.prepare(pixels))
+
     wider = ("--cfg-options", "model.head.num_classes=5")
     assert "head.fc" in cli("export", *files, "--out", "other.onnx", *wider, fails=True)
     assert not (tmp_path / "other.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("channels", "loads_bgr", "order"),
+    [(3, True, "BGR"), (3, False, "as stored"), (5, True, "as stored")],
+)
+def test_only_a_colour_image_from_a_file_is_called_bgr(channels, loads_bgr, order):
+    from mmengine.model import ImgDataPreprocessor
+
+    model = torch.nn.Conv2d(channels, 1, 1)
+    model.data_preprocessor = ImgDataPreprocessor([0.1], [2.5])
+    assert normalisation(model, loads_bgr) == {"channel_order": order, "mean": [0.1], "std": [2.5]}

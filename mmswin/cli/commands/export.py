@@ -21,6 +21,9 @@ def command(
             metavar="HEIGHT WIDTH", help="Fix the input's size, for a model that takes no other."
         ),
     ] = None,
+    backbone_only: Annotated[
+        bool, typer.Option("--backbone-only", help="Write the backbone alone, which gives maps.")
+    ] = False,
     cfg_options: options.CfgOptions = None,
 ) -> None:
     """Write a model as ONNX for any batch, height and width, once ONNX Runtime agrees with it."""
@@ -32,14 +35,14 @@ def command(
     cfg = load_config(config, parse_options(cfg_options or []))  # which checks for the toolbox
     from mmswin.runs.exporting import export
 
-    exported = export(cfg, checkpoint, out, size)
+    exported = export(cfg, checkpoint, out, size, backbone_only)
     say(f"Wrote {exported.path} ({exported.path.stat().st_size / 1e6:.1f} MB).")
     for name, shape in exported.shapes.items():
         say(f"  {name:12} [{', '.join(map(str, shape))}]")
     metadata = exported.metadata
     if "mean" in metadata:
-        order = metadata["channel_order"]
-        say(f"The image is {order}, less the mean {metadata['mean']}, over {metadata['std']}.")
+        order, mean, std = (metadata[key] for key in ("channel_order", "mean", "std"))
+        say(f"Its input is (pixel - {mean}) / {std}, with channels {order}.")
     shapes = ", ".join("x".join(map(str, shape)) for shape in exported.errors)
     largest = max(exported.errors.values())
     say(f"Checked in ONNX Runtime at {shapes}: the largest error is {largest:.1g}.")

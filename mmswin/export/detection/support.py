@@ -29,7 +29,7 @@ def require_supported(model: Any) -> None:
         raise ExportError(
             f"Cannot export this {type(model).__name__}: {obstacle}. The detectors that export are "
             "Faster, Mask, Cascade and Cascade Mask R-CNN, with plain NMS. The backbone alone "
-            "exports too: mmswin.export_onnx(model.backbone, path)."
+            "exports too (--backbone-only)."
         )
 
 
