@@ -60,7 +60,7 @@ def export_onnx(
         channels = in_channels(eager.model)
         image = checking.noise(channels, (1, *fixed) if fixed else checking.RECORDED)
         example = checking.run_eager(eager, image)
-        outputs = eager.axes(example)
+        outputs = recording.at_one_size(eager.axes(example)) if fixed else eager.axes(example)
 
         graph = graph_for(copies.for_recording(eager.model)).eval()
         proto = recording.record(graph, image, outputs, any_size=not fixed)

@@ -38,10 +38,7 @@ def record(graph: Graph, image: Tensor, outputs: Axes, any_size: bool) -> Any:
     """An ``onnx.ModelProto`` of standard operators."""
     import onnx
 
-    axes = {INPUT: ("batch", None, "height", "width"), **outputs}
-    if not any_size:
-        kept = ("batch", "detections")
-        axes = {key: tuple(n if n in kept else None for n in names) for key, names in axes.items()}
+    axes = {INPUT: ("batch", None, "height", "width") if any_size else ("batch",), **outputs}
     has_choice = "dynamo" in inspect.signature(torch.onnx.export).parameters
     exporter: dict[str, Any] = {"dynamo": False} if has_choice else {}
     file: Any = io.BytesIO()
@@ -74,6 +71,12 @@ def record(graph: Graph, image: Tensor, outputs: Axes, any_size: bool) -> Any:
             f"This {name} needs operators that standard ONNX lacks: {', '.join(sorted(custom))}."
         )
     return proto
+
+
+def at_one_size(outputs: Axes) -> Axes:
+    """The axes that still vary once the image's size is fixed."""
+    kept = ("batch", "detections")
+    return {key: tuple(n if n in kept else None for n in names) for key, names in outputs.items()}
 
 
 def _traced(forward: Callable[[Tensor], Any], image: Tensor) -> Any:

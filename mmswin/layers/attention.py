@@ -99,16 +99,15 @@ class WindowAttentionBase(nn.Module):
         geometry, small_map, backend = self.windowing
         height, width = qkv.shape[1:3]
         dropout_p = self.attn_drop_rate if self.training else 0.0
-        order = slice(None, None, -1 if transposed else 1)
         used = None
         if self.windowing.fits_in_graph(height, width):
             used = geometry.for_any_map(height, width, small_map)
-            table = self.full_bias_table(used.window[order])
+            table = self.full_bias_table(_turned(used.window, transposed))
         else:
             geometry = geometry.for_map(height, width, small_map)
-            table = self.bias_table(geometry.window[order])
+            table = self.bias_table(_turned(geometry.window, transposed))
         if transposed:
-            table = transpose_bias_table(table, geometry.window[order])
+            table = transpose_bias_table(table, _turned(geometry.window, transposed))
         if used is not None:
             padded = qkv.new_zeros(qkv.shape[3]) if pad_value is None else pad_value.to(qkv.dtype)
             call = AttentionCall(qkv, table, geometry, padded, self.scale, dropout_p)
@@ -268,3 +267,7 @@ class CosineWindowAttention(WindowAttentionBase):
             native.cosine if can_fuse(self.windowing.backend, qkv, scale) else normalise_heads
         )
         return normalise(qkv, scale), None if padded is None else normalise_heads(padded, scale)
+
+
+def _turned(window: tuple[int, int], transposed: bool) -> tuple[int, int]:
+    return (window[1], window[0]) if transposed else window

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -41,7 +41,7 @@ def smaller(first: int, second: int) -> int:
     """``min`` of sizes, without a branch. ``torch.jit`` traces sizes as tensors."""
     if isinstance(first, Tensor):
         return first.clamp(max=second)
-    return torch.sym_min(first, second)
+    return cast(int, torch.sym_min(first, second))
 
 
 def is_tracing() -> bool:
