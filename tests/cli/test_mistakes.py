@@ -134,4 +134,5 @@ def test_a_setting_that_probably_does_nothing_gets_a_warning(tmp_path, capsys):
 
 def test_list_shows_every_config_with_its_description(cli):
     output = cli("list")
-    assert all(re.search(rf"^  {name} +[A-Z].*\.$", output, re.M) for name in shipped_configs())
+    for name in shipped_configs():
+        assert re.search(rf"^  {re.escape(name)} +[A-Z].*\.$", output, re.M), name
