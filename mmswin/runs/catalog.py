@@ -1,5 +1,6 @@
 """The configs that ship with the package."""
 
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -23,6 +24,22 @@ def shipped_configs() -> dict[str, Path]:
 def describe(config: Path) -> str:
     """The comment on a config's first line."""
     return config.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+
+
+def search(words: Sequence[str]) -> list[Path]:
+    """The shipped configs that have every word in their folder, name or description."""
+    texts = {
+        file: f"{file.parent.name}/{file.name} {describe(file)}".lower()
+        for file in shipped_configs().values()
+    }
+    found = [file for file, text in texts.items() if all(word.lower() in text for word in words)]
+    if not found:
+        families = ", ".join(dict.fromkeys(file.parent.name for file in texts))
+        raise ArgumentError(
+            f"No shipped config has {' and '.join(map(repr, words))} in its folder, name or "
+            f"description. The folders are {families}."
+        )
+    return found
 
 
 def find_config(config: str | Path) -> Path:
