@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mmswin.backbones import SwinTransformer as SwinTransformer
     from mmswin.backbones import SwinTransformerV2 as SwinTransformerV2
     from mmswin.backbones import load_backbone as load_backbone
+    from mmswin.compare import swap_backbone as swap_backbone
     from mmswin.equivariant.swin import EquivariantSwin as EquivariantSwin
     from mmswin.equivariant.swin import EquivariantSwinV2 as EquivariantSwinV2
     from mmswin.equivariant.vit import EquivariantViT as EquivariantViT
@@ -31,6 +32,7 @@ _HOMES = {
     "WindowGeometry": "mmswin.ops",
     "export_onnx": "mmswin.export",
     "load_backbone": "mmswin.backbones",
+    "swap_backbone": "mmswin.compare",
     "window_attention": "mmswin.ops",
 }
 __all__ = sorted(_HOMES)

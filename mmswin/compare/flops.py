@@ -6,10 +6,8 @@ head, and a two-stage detector's heads on as many proposals and objects as ``tes
 """
 
 from collections.abc import Callable
-from itertools import chain
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from mmswin.compare.hollow import HollowMode
@@ -24,32 +22,14 @@ def count_flops(model: nn.Module, size: tuple[int, int], channels: int = 3) -> i
     Nothing large is computed or allocated, and the model is left as it was.
     """
     size, counter = Size(*size), _Counter()
-    image = counter.hollow(torch.empty(1, channels, size.height, size.width, device="meta"))
-    with inference(model, size) as infer, torch.inference_mode(False), torch.no_grad():
-        call = _Call(model, infer)
-        on_cpu = {
-            name: counter.hollow(tensor) if tensor.is_meta else tensor.cpu()
-            for name, tensor in chain(call.named_parameters(), call.named_buffers())
-            if tensor.device.type != "cpu"
-        }
-        # Naming a device also keeps nn.MultiheadAttention from its opaque fast path.
-        with torch.device("cpu"), counter:
-            torch.func.functional_call(call, on_cpu, (image,))
+    with inference(model, size) as infer:
+        counter.run(model, infer, (1, channels, size.height, size.width))
     return counter.total
 
 
 def count_parameters(model: nn.Module) -> int:
     """All of them, as in the paper: frozen ones and an auxiliary head's too."""
     return sum(parameter.numel() for parameter in model.parameters())
-
-
-class _Call(nn.Module):
-    def __init__(self, model: nn.Module, infer: Callable[[Tensor], Any]) -> None:
-        super().__init__()
-        self.model, self.infer = model, lambda image: infer(image)
-
-    def forward(self, image: Tensor) -> Any:
-        return self.infer(image)
 
 
 def _convolution(arguments: Any, out: Tensor) -> int:

@@ -5,16 +5,20 @@ tensor of zeros, in memory that is never written and so never allocated. A large
 not computed, and its result is hollow too. Small ones are, so code that reads values still works.
 """
 
+from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 _LARGE = 1 << 16  # elements
 _FIRST_BLOCK = 1 << 28  # bytes
+_RESULTS: dict[Any, Any] = {}  # meta tensors, by the call that gives them
+_MOST_RESULTS = 20_000
 
 
 class HollowMode(TorchDispatchMode):
@@ -23,6 +27,20 @@ class HollowMode(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, Tensor] = {}
+
+    def run(self, model: nn.Module, call: Callable[[Tensor], Any], shape: Sequence[int]) -> Any:
+        """``call`` on a hollow input. It may use ``model``, whatever device that is on."""
+        with torch.inference_mode(False), torch.no_grad():
+            wrapper = _Call(model, call)
+            on_cpu = {
+                name: self.hollow(tensor) if tensor.is_meta else tensor.cpu()
+                for name, tensor in chain(wrapper.named_parameters(), wrapper.named_buffers())
+                if tensor.device.type != "cpu"
+            }
+            image = self.hollow(torch.empty(shape, device="meta"))
+            # Naming a device also keeps nn.MultiheadAttention from its opaque fast path.
+            with torch.device("cpu"), self:
+                return torch.func.functional_call(wrapper, on_cpu, (image,))
 
     def is_costly(self, operator: Any) -> bool:
         """Whether to skip ``operator`` even where its result is small."""
@@ -69,12 +87,41 @@ class HollowMode(TorchDispatchMode):
         return self.hollow(tensor) if tensor.is_meta else tensor
 
 
+class _Call(nn.Module):
+    def __init__(self, model: nn.Module, call: Callable[[Tensor], Any]) -> None:
+        super().__init__()
+        self.model, self.call = model, lambda image: call(image)  # never a second child
+
+    def forward(self, image: Tensor) -> Any:
+        return self.call(image)
+
+
 def _tensors(values: Any) -> list[Tensor]:
-    return [value for value in tree_flatten(values)[0] if isinstance(value, Tensor)]
+    if isinstance(values, dict):
+        values = list(values.values())
+    if isinstance(values, list | tuple):
+        return [tensor for value in values for tensor in _tensors(value)]
+    return [values] if isinstance(values, Tensor) else []
 
 
 def _on_meta(operator: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     """The operator's result without values, or None if its shape depends on them."""
+    # Most meta kernels are slow Python, and a model repeats few shapes.
+    call = operator, torch.get_default_dtype(), _described((arguments, tuple(keywords.items())))
+    if call not in _RESULTS:
+        if len(_RESULTS) >= _MOST_RESULTS:
+            _RESULTS.clear()
+        _RESULTS[call] = _compute_on_meta(operator, arguments, keywords)
+    return _RESULTS[call]
+
+
+def _described(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value.shape, value.stride(), value.dtype
+    return tuple(map(_described, value)) if isinstance(value, list | tuple) else repr(value)
+
+
+def _compute_on_meta(operator: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     if "device" in keywords:
         keywords = {**keywords, "device": torch.device("meta")}
     arguments, keywords = tree_map_only(Tensor, lambda t: t.to("meta"), (arguments, keywords))

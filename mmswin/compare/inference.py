@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 from unittest import mock
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -19,9 +20,6 @@ class Size(NamedTuple):
 
     width: int
     height: int
-
-    def __str__(self) -> str:
-        return f"{self.width}x{self.height}"
 
 
 @contextmanager
@@ -58,7 +56,8 @@ def _evaluating(model: nn.Module) -> Iterator[None]:
 
 def _facts(image: Tensor) -> dict[str, Any]:
     shapes = ("img_shape", "ori_shape", "pad_shape", "batch_input_shape")
-    return {**dict.fromkeys(shapes, tuple(image.shape[2:])), "scale_factor": (1.0, 1.0)}
+    unchanged = {"scale_factor": (1.0, 1.0), "border": np.zeros(4, np.float32)}
+    return dict.fromkeys(shapes, tuple(image.shape[2:])) | unchanged
 
 
 def _sample(model: Any, image: Tensor) -> Any:

@@ -31,9 +31,12 @@ class ReadableConfig(Config):
     def set_comment(self, lines: Sequence[str]) -> None:
         self.__dict__["_comment"] = list(lines)
 
+    def get_comment(self) -> list[str]:
+        return self.__dict__.get("_comment", [])
+
     @property
     def pretty_text(self) -> str:
-        return config_text(self.to_dict(), self.__dict__.get("_comment", ()))
+        return config_text(self.to_dict(), self.get_comment())
 
 
 def config_text(settings: Mapping[str, Any], comment: Sequence[str] = ()) -> str:

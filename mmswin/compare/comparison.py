@@ -1,0 +1,186 @@
+"""One config with several backbones: swapping, measuring and training, each able to fail alone."""
+
+import copy
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from mmengine.config import Config
+
+from mmswin.bench import machine
+from mmswin.bench.plan import Plan
+from mmswin.compare import costs, plot, tables
+from mmswin.compare.choices import ORIGINAL
+from mmswin.compare.inference import Size
+from mmswin.compare.report import Report, Row, write_whole
+from mmswin.compare.swap import Weights, forget_weights, host_of, swap
+from mmswin.compare.training import Trainings
+from mmswin.errors import ArgumentError, ConfigError, MMSwinError
+from mmswin.runs import preflight
+from mmswin.runs.settings import nested_dicts
+
+
+class Comparison:
+    """``backbones`` gives each preset's weights. ``say`` is told of progress and failures."""
+
+    def __init__(
+        self,
+        cfg: Config,
+        backbones: Mapping[str, Weights],
+        size: Size | None,
+        say: Callable[[str], None],
+    ) -> None:
+        self._cfg, self._say = cfg, say
+        self._configs: dict[str, Config] = {}
+        self._rows = {name: Row(name) for name in backbones}
+        refusals = []
+        for name, weights in backbones.items():
+            try:
+                self._add(name, weights)
+            except MMSwinError as error:
+                refusals.append(error)
+                self._rows[name].error = str(error)
+        if not self._configs:
+            raise refusals[0]
+        for refusal in refusals:
+            say(f"warning: {refusal}")
+        self._size = size or costs.usual_size(cfg)
+        self.report = Report(Path(cfg.filename).stem, *self._size, list(self._rows.values()))
+
+    def write_configs(self, folder: Path) -> list[Path]:
+        """None replaces a file with other content, which may have been edited."""
+        preflight.make_folder(folder, "--write-configs")
+        texts = {
+            folder / f"{self.report.config}_{name}.py": cfg.pretty_text
+            for name, cfg in self._configs.items()
+        }
+        for file, text in texts.items():
+            if file.is_file() and file.read_text("utf-8", "replace") != text:
+                raise ArgumentError(
+                    f"{file} exists, with other content. Remove it, or give --write-configs "
+                    "another folder."
+                )
+        for file, text in texts.items():
+            write_whole(file, text)
+        return list(texts)
+
+    def prepare_training(self) -> Trainings:
+        """Refuses now what would stop every run, or make their results incomparable."""
+        if not self._cfg.get("val_dataloader"):
+            raise ConfigError(
+                "--train compares validation metrics, and there is no validation data. Give the "
+                "config a val_dataloader, or hold some of --data out with --val-fraction."
+            )
+        for split in ("train", "val"):
+            preflight.require_data(self._cfg, split)
+        trainings = Trainings(self._cfg, self._configs)
+        trainings.require_same_settings()
+        preflight.make_folder(self._cfg.work_dir, "--work-dir")
+        self.report.seed = self._cfg.randomness.seed
+        return trainings
+
+    def count(self) -> None:
+        for name, cfg in self._configs.items():
+            with self._alone(name):
+                vars(self._rows[name]).update(costs.count(cfg, self._size))
+
+    def measure(self, plan: Plan) -> None:
+        self.report.machine = machine.describe(plan.device) | {
+            "device": plan.device,
+            "threads": plan.threads or torch.get_num_threads(),
+            "repeats": plan.repeats,
+        }
+        counted = {name: cfg for name, cfg in self._configs.items() if self._rows[name].flops}
+        if counted:
+            self._say(f"Timing {', '.join(counted)} (--no-timing skips this).")
+        for name, figures in costs.measure(counted, self._size, plan) if counted else ():
+            if isinstance(figures, Exception):
+                self._fail(name, f"It could not be timed: {figures}")
+            else:
+                vars(self._rows[name]).update(figures)
+
+    def train(self, trainings: Trainings) -> None:
+        """Saves the results after each backbone."""
+        for name in self._configs:
+            self._rows[name].metrics = trainings.finished(name) or {}
+        for name in self._configs:
+            if self._rows[name].metrics:
+                self._say(f"{name} is trained already.")
+                continue
+            self._say(f"Training {name}.")
+            with self._alone(name):
+                self._rows[name].metrics = trainings.train(name)
+            self.save("results")
+
+    def save(self, stem: str) -> list[Path]:
+        folder = Path(self._cfg.work_dir)
+        preflight.make_folder(folder, "--work-dir")
+        written = []
+        for suffix, render in (
+            ("md", tables.as_markdown),
+            ("csv", tables.as_csv),
+            ("json", tables.as_json),
+            ("png", plot.as_png),
+        ):
+            file = folder / f"{stem}.{suffix}"
+            if content := render(self.report):
+                write_whole(file, content)
+                written.append(file)
+            else:
+                file.unlink(missing_ok=True)  # an earlier plot would not show this table
+        return written
+
+    def _add(self, name: str, weights: Weights) -> None:
+        row = self._rows[name]
+        if name != ORIGINAL:
+            cfg, row.notes = swap(self._cfg, name, weights)
+        elif "type" not in (host_of(self._cfg).get("backbone") or {}):
+            raise ConfigError(f"{self._cfg.filename} has no model.backbone to compare.")
+        else:
+            cfg = copy.deepcopy(self._cfg)
+            cfg.work_dir = f"{cfg.work_dir}_{name}"  # as a swap does
+            if not weights:
+                row.notes = _from_scratch(cfg)
+        self._configs[name], row.weights = cfg, _starting_weights(cfg)
+
+    @contextmanager
+    def _alone(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # of any kind: hours of the others' training may follow
+            if os.environ.get("MMSWIN_TRACEBACK"):
+                raise
+            is_worded = isinstance(error, MMSwinError)
+            self._fail(name, str(error) if is_worded else f"{type(error).__name__}: {error}")
+
+    def _fail(self, name: str, message: str) -> None:
+        self._say(f"warning: {name} failed, and the others go on. {message}")
+        row = self._rows[name]
+        row.error = f"{row.error} {message}" if row.error else message
+
+
+def _starting_weights(cfg: Config) -> str | None:
+    model = host_of(cfg)
+    parts = nested_dicts([cfg.model.get("init_cfg"), model.get("init_cfg"), model["backbone"]])
+    named = [part.get("checkpoint") or part.get("pretrained") for part in parts]
+    found = next(filter(None, [cfg.get("load_from"), model.get("pretrained"), *named]), None)
+    return str(found) if found else None
+
+
+def _from_scratch(cfg: Config) -> list[str]:
+    notes = forget_weights(cfg)
+    for part in nested_dicts(host_of(cfg)["backbone"]):
+        if any(each.get("checkpoint") for each in nested_dicts(part.get("init_cfg"))):
+            part["init_cfg"] = None
+        if part.get("pretrained"):
+            part["pretrained"] = False if part["pretrained"] is True else None
+        # Random weights must not be frozen. mmdet's ResNets keep their statistics by default.
+        if "frozen_stages" in part:
+            part["frozen_stages"] = -1
+        if "norm_eval" in part or "ResNe" in str(part.get("type")):
+            part["norm_eval"] = False
+        if part.get("requires_grad") is False:
+            part["requires_grad"] = True
+    return notes

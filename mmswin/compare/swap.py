@@ -1,0 +1,174 @@
+"""Putting another backbone into an mmdet or mmseg config."""
+
+import copy
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mmengine.config import Config
+
+import mmswin.compat
+from mmswin.compare import probe
+from mmswin.compare.normalisation import fit_normalisation
+from mmswin.compare.presets import Preset, find_preset
+from mmswin.compare.refusal import CannotSwapError, cause_of
+from mmswin.compare.replacement import replace_backbone
+from mmswin.data.wording import shown
+from mmswin.errors import ArgumentError, ConfigError, MissingOperatorError
+from mmswin.runs import toolboxes
+from mmswin.runs.adaptation.parts import Settings, kind
+from mmswin.runs.config import load_config
+from mmswin.runs.config_text import ReadableConfig, wrapped
+from mmswin.runs.settings import blaming, nested_dicts, warn
+
+Weights = bool | str | os.PathLike[str]
+_TOOLBOXES = ("mmdet", "mmseg")
+
+
+class Swapped(NamedTuple):
+    cfg: ReadableConfig
+    notes: list[str]  # what changed, or may surprise, besides the backbone and the widths
+
+
+def swap_backbone(
+    config: str | Path | Config,
+    preset: str | Preset,
+    *,
+    pretrained: Weights = True,
+    **arguments: Any,
+) -> ReadableConfig:
+    """A copy of an mmdet or mmseg config with another backbone, ready to train or to ``dump``.
+
+    The neck and heads get maps at the same strides as before. Their input widths, the input
+    normalisation and the exemptions from weight decay follow the backbone. Any other change is
+    warned of, and listed in the config's leading comment.
+
+    Args:
+        config: A file, a shipped config's name, or a loaded config, which is left as it is.
+        preset: A name in ``PRESETS``, such as ``'swin-t'`` or ``'r50'``, or a ``Preset``.
+        pretrained: The preset's own weights, none, or a checkpoint's path or URL.
+        **arguments: For the backbone, in place of the preset's.
+
+    Raises:
+        ConfigError: The model depends on something that the new backbone does not give.
+    """
+    mmswin.compat.activate()
+    cfg = config if isinstance(config, Config) else load_config(config)
+    swapped = swap(cfg, preset, pretrained, arguments)
+    for note in swapped.notes:
+        warn(note)
+    return swapped.cfg
+
+
+def swap(
+    original: Config,
+    preset: str | Preset,
+    pretrained: Weights = True,
+    arguments: Mapping[str, Any] | None = None,
+) -> Swapped:
+    preset = preset if isinstance(preset, Preset) else find_preset(preset)
+    original = as_plain(original)
+    cfg, source = copy.deepcopy(original), original.filename or "the config"
+    try:
+        _require_swappable(cfg)
+        toolboxes.require(cfg.default_scope)
+        if cfg.default_scope == "mmseg":
+            preset = preset.segmentation or preset
+        with probe.in_scope(cfg.default_scope), blaming(f"Cannot put {preset.name} into {source}"):
+            weights = _weights(preset, pretrained)
+            notes = replace_backbone(cfg, host_of(cfg), preset, weights, arguments or {})
+            if probe.input_channels(host_of(cfg)) == 3:
+                notes += fit_normalisation(cfg, preset.normalisation)
+            notes += forget_weights(cfg)
+            notes += _check(host_of(cfg), host_of(original))
+    except CannotSwapError as reason:
+        raise ConfigError(f"Cannot put {preset.name} into {source}: {reason}.") from reason
+    stem = Path(original.filename or "config").stem
+    cfg.work_dir = f"{original.get('work_dir') or Path('work_dirs', stem)}_{preset.name}"
+    title = f"{shown(stem)} with the backbone {shown(preset.name)}."
+    earlier = original.get_comment()
+    cfg.set_comment([*wrapped([title, *notes], 2), *[""] * bool(earlier), *earlier])
+    return Swapped(cfg, notes)
+
+
+def as_plain(cfg: Config) -> ReadableConfig:
+    """A config that imports its classes, in mmengine's newer style, gets their full names."""
+    settings = cfg.to_dict()
+    toolbox, dot, _ = str((settings.get("model") or {}).get("type")).partition(".")
+    if settings.get("default_scope") or not dot or toolbox not in _TOOLBOXES:
+        return cfg if isinstance(cfg, ReadableConfig) else ReadableConfig.of(cfg)
+    for part in nested_dicts([settings.get("train_cfg"), settings.get("default_hooks")]):
+        if str(part.get("type")).startswith("mmengine."):  # a run knows these by their short names
+            part["type"] = kind(part)
+    return ReadableConfig(settings | {"default_scope": toolbox}, "\n", cfg.filename)
+
+
+def host_of(cfg: Config) -> Settings:
+    """The model that has the backbone: a tracker or a semi-supervised model holds a detector."""
+    model = cfg.get("model") or {}
+    return model["detector"] if "type" in (model.get("detector") or {}) else model
+
+
+def _require_swappable(cfg: Config) -> None:
+    if cfg.get("default_scope") not in _TOOLBOXES:
+        raise CannotSwapError(
+            f"its default_scope is {cfg.get('default_scope')!r}, and presets are for 'mmdet' and "
+            "'mmseg'"
+        )
+    host = host_of(cfg)
+    if "type" not in (host.get("backbone") or {}):
+        raise CannotSwapError(f"its {kind(host)} has no model.backbone")
+    if (host.get("roi_head") or {}).get("shared_head"):
+        raise CannotSwapError(
+            "it is a C4 detector, whose RoI head is a ResNet's last stage. Use its FPN version"
+        )
+    if any("rfp_backbone" in part for part in nested_dicts(host.get("neck"))):
+        raise CannotSwapError("its RFP neck runs a second DetectoRS ResNet on the first one's maps")
+
+
+def _weights(preset: Preset, pretrained: Weights) -> str | None:
+    if isinstance(pretrained, bool):
+        return preset.weights if pretrained else None
+    if not isinstance(pretrained, str | os.PathLike) or not os.fspath(pretrained):
+        raise ArgumentError(f"pretrained must be True, False or a checkpoint; got {pretrained!r}.")
+    return os.path.expanduser(pretrained)
+
+
+def forget_weights(cfg: Config) -> list[str]:
+    dropped = []
+    if cfg.get("load_from"):
+        cfg.load_from = None
+        dropped.append("load_from")
+    if cfg.get("resume"):
+        cfg.resume = False
+    host = host_of(cfg)
+    host.pop("pretrained", None)  # mmseg's old way to name the backbone's
+    for model in (cfg.model, host):
+        if probe.loads_weights(model):
+            del model["init_cfg"]
+            dropped.append("the model's init_cfg")
+    return [f"Its heads start afresh: {name} held the old model's weights." for name in dropped]
+
+
+def _check(host: Settings, before: Settings) -> list[str]:
+    untried = "Only the new backbone and the neck were tried out"
+    if "language_model" in host:  # building it would fetch BERT
+        return [f"{untried}: the rest needs a language model."]
+    error = _failure(host)
+    if error is None:
+        return []
+    if isinstance(error, MissingOperatorError):
+        return [f"The new model was not tried out: it needs mmcv's compiled {error.args[0]}."]
+    if cause_of(error) == cause_of(_failure(before)):
+        return [f"{untried}: the rest fails as it does in the old model ({cause_of(error)})."]
+    problem = f"the rest of the model does not work with it ({cause_of(error)})"
+    raise CannotSwapError(problem) from error
+
+
+def _failure(model: Settings) -> Exception | None:
+    try:
+        probe.try_out(model)
+    except Exception as error:
+        return error
+    return None

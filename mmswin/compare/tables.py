@@ -1,0 +1,118 @@
+"""A report as text: for a terminal, and in Markdown, CSV and JSON."""
+
+import csv
+import io
+import json
+import re
+from dataclasses import asdict, fields
+
+from mmswin.bench.tables import format_seconds
+from mmswin.compare.report import Report, Row, short_name
+from mmswin.data.wording import counted, shown
+
+
+def as_text(report: Report) -> str:
+    table = _cells(report)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = [
+        "  ".join(
+            cell.ljust(width) if index < 2 else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(cells, widths, strict=True))
+        ).rstrip()
+        for cells in table
+    ]
+    return "\n".join([*lines, "", *_remarks(report)])
+
+
+def as_markdown(report: Report) -> str:
+    heading, *rows = ([_escaped(cell) for cell in cells] for cells in _cells(report))
+    rule = ["---", "---", *["--:"] * (len(heading) - 2)]
+    lines = [f"| {' | '.join(cells)} |" for cells in (heading, rule, *rows)]
+    remarks = [f"- {_escaped(remark)}" for remark in _remarks(report)]
+    return "\n".join([f"# {_escaped(shown(report.config))}", "", *lines, "", *remarks, ""])
+
+
+def as_csv(report: Report) -> str:
+    figures = [each.name for each in fields(Row) if each.name not in ("metrics", "notes", "error")]
+    metrics = list(dict.fromkeys(name for row in report.rows for name in row.metrics))
+    table: list[list[object]] = [[*figures, "width", "height", *metrics, "notes", "error"]]
+    for row in report.rows:
+        notes = " ".join([*report.warnings(), *row.notes])
+        own = [getattr(row, name) for name in figures]
+        scores = [row.metrics.get(name) for name in metrics]
+        table.append([*own, report.width, report.height, *scores, notes, row.error])
+    text = io.StringIO()
+    csv.writer(text).writerows([_not_a_formula(cell) for cell in cells] for cells in table)
+    return text.getvalue()
+
+
+def as_json(report: Report) -> str:
+    return json.dumps(asdict(report) | {"warnings": report.warnings()}, indent=2) + "\n"
+
+
+def _cells(report: Report) -> list[list[str]]:
+    """The heading and each row, without the columns that have no figure."""
+    rows = report.rows
+    columns = {
+        "Backbone": [row.backbone for row in rows],
+        "Weights": [
+            "failed"
+            if row.error and not row.parameters
+            else "pretrained"
+            if row.weights
+            else "none"
+            for row in rows
+        ],
+        "Params, M": [_with_part(row.parameters, row.backbone_parameters, 1e6) for row in rows],
+        "FLOPs, G": [_with_part(row.flops, row.backbone_flops, 1e9) for row in rows],
+        "Latency": [format_seconds(r.latency_seconds) if r.latency_seconds else "" for r in rows],
+        "Peak MiB": ["" if r.peak_bytes is None else f"{r.peak_bytes / 2**20:,.0f}" for r in rows],
+    }
+    for name in report.headline_metrics():
+        scores = (row.metrics.get(name) for row in rows)
+        label = short_name(name) if short_name(name) not in columns else name
+        columns[shown(label)] = ["" if score is None else f"{score:.4g}" for score in scores]
+    filled = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
+    return [list(cells) for cells in zip(*filled, strict=True)]
+
+
+def _with_part(whole: int | None, part: int | None, unit: float) -> str:
+    if whole is None or part is None:
+        return ""
+    digits = 2 if whole < 10 * unit else 1
+    return f"{whole / unit:,.{digits}f} ({part / unit:,.{digits}f})"
+
+
+def _remarks(report: Report) -> list[str]:
+    remarks = [
+        f"For one image {report.width} wide and {report.height} high. In brackets: the backbone's "
+        "share. A FLOP is a multiply-add, attention included."
+    ]
+    if machine := report.machine:
+        spread = max((row.latency_spread or 0 for row in report.rows), default=0)
+        threads = f", {counted(machine['threads'], 'thread')}" * (machine["device"] == "cpu")
+        repeats = f" Median of {machine['repeats']} processes, up to {spread:.0%} apart."
+        remarks.append(
+            "Latency, and peak memory beyond the weights: float32 inference on "
+            f"{machine['processor']}{threads}.{repeats * (machine['repeats'] > 1)}"
+        )
+    if any(row.metrics for row in report.rows):
+        data = f" on {shown(report.data)}" if report.data else ""
+        remarks.append(f"Metrics: the last validation of one run each{data}, seed {report.seed}.")
+    remarks += report.warnings()
+    for note in dict.fromkeys(note for row in report.rows for note in row.notes):
+        names = ", ".join(row.backbone for row in report.rows if note in row.notes)
+        remarks.append(f"{names}: {note}")
+    for row in report.rows:
+        if row.error:
+            remarks.append(f"{row.backbone} failed: {' '.join(row.error.split())}")
+    return remarks
+
+
+def _escaped(text: str) -> str:
+    # An underscore inside a word is no emphasis.
+    return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def _not_a_formula(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

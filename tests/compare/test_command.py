@@ -1,0 +1,110 @@
+import csv
+import json
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+from mmengine.registry import MODELS, DefaultScope
+from mmseg.models import EncoderDecoder
+from torch.utils.flop_counter import FlopCounterMode
+
+from mmswin.runs.config import load_config
+
+CONFIG = "upernet_swin-micro_shapes"
+
+
+def rows(file):
+    return {row["backbone"]: row for row in json.loads(Path(file).read_text())["rows"]}
+
+
+@pytest.mark.slow
+def test_costs_are_those_of_the_configs_that_it_writes(cli):
+    output = cli(
+        *("compare", CONFIG, "--backbones", "x-micro,original", "--size", "64x96"),
+        *("--repeats", 1, "--device", "cpu", "--work-dir", "out", "--write-configs", "configs"),
+    )
+    assert "one image 96 wide and 64 high" in output
+    found = rows("out/costs.json")
+    assert all(row["latency_seconds"] > 0 and row["peak_bytes"] for row in found.values())
+
+    written = Path(f"configs/{CONFIG}_x-micro.py")
+    with DefaultScope.overwrite_default_scope("mmseg"):
+        model = MODELS.build(load_config(written).model).eval()
+    with FlopCounterMode(display=False) as counter:
+        model(torch.zeros(1, 3, 64, 96))
+    assert found["x-micro"]["flops"] == counter.get_total_flops() // 2
+    assert found["x-micro"]["parameters"] == sum(each.numel() for each in model.parameters())
+
+    written.write_text("edited = True")
+    again = ("compare", CONFIG, "--backbones", "x-micro", "--write-configs", "configs")
+    assert "exists, with other content" in cli(*again, fails=True)
+    assert written.read_text() == "edited = True"
+
+
+@pytest.mark.slow
+def test_training_is_alike_for_each_backbone_and_resumes(cli, scenes, monkeypatch):
+    seen, loss, stop_at = [], EncoderDecoder.loss, 6
+
+    def watched(model, inputs, samples):
+        seen.append(inputs.clone())
+        if len(seen) == stop_at:
+            signal.raise_signal(signal.SIGTERM)
+        return loss(model, inputs, samples)
+
+    def compare(backbones, *more, **options):
+        command = ("compare", CONFIG, "--backbones", backbones, "--train", "--no-timing")
+        return cli(*command, "--data", scenes, "--steps", 4, "--batch-size", 2, *more, **options)
+
+    monkeypatch.setattr(EncoderDecoder, "loss", watched)
+    folder = Path(f"work_dirs/compare/{CONFIG}_{scenes.name}")
+    assert "continue with --resume" in compare("swin-micro,x-micro", fails=True)
+    assert [bool(row["metrics"]) for row in rows(folder / "results.json").values()] == [True, False]
+    harmless = ("--resume", "--cfg-options", "train_dataloader.pin_memory=False")
+    assert "swin-micro is trained already" in compare("swin-micro,x-micro", *harmless)
+    assert len(seen) == 8  # no step was taken twice
+    assert torch.equal(torch.stack(seen[:4]), torch.stack(seen[4:]))
+    assert not torch.equal(seen[0], seen[1])
+
+    compare("x-micro", "--work-dir", "unbroken")
+    resumed, unbroken = (
+        torch.load(Path(each, "x-micro/iter_4.pth"), weights_only=False)["state_dict"]
+        for each in (folder, "unbroken")
+    )
+    torch.testing.assert_close(resumed, unbroken, atol=0, rtol=0)
+    score = rows("unbroken/results.json")["x-micro"]["metrics"]["mIoU"]
+    table = list(csv.DictReader((folder / "results.csv").read_text().splitlines()))
+    assert float(table[1]["mIoU"]) == score
+    assert f"{score:.4g} |" in (folder / "results.md").read_text()
+    assert (folder / "results.png").stat().st_size
+
+    # Not even a newcomer to the folder may train under other settings.
+    assert "randomness.seed was 0 and is 1" in compare("r-micro", "--seed", 1, fails=True)
+    assert len(seen) == 12
+
+
+def test_one_refused_backbone_leaves_the_others(cli):
+    config = "equivariant-upernet_swin-micro-d4_cpu_ade20k-128x128"
+    flags = ("--no-timing", "--size", 64, "--work-dir", "out")
+    output = cli("compare", config, "--backbones", "r-micro,swin-micro-d4", *flags, fails=True)
+    assert "r-micro failed: " in output
+    assert [bool(row["flops"]) for row in rows("out/costs.json").values()] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--backbones resnet50", "There is no backbone preset 'resnet50'"),
+        ("--backbones ,", "names nothing"),
+        ("--backbones r50 --size 16", "at least 32 pixels"),
+        ("--backbones r50 --weights r101=a.pth", "PRESET=FILE"),
+        ("--backbones r50 --weights r50=a.pth", "a.pth does not exist"),
+        ("--backbones r50 --cfg-options model.backbone.depth=18", "would be lost"),
+        ("--backbones r50 --epochs 3", "applies to --data"),
+        ("--backbones r50 --resume a.pth", "Leave out --resume"),
+        ("--backbones r-micro --train", "work_dirs/demo/scenes"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_written(cli, flags, message):
+    assert message in cli("compare", CONFIG, *flags.split(), fails=True)
+    assert not list(Path().iterdir())
