@@ -60,11 +60,11 @@ def train(cfg: Config, *, resume: str | None = None, overwrite: bool = False) ->
     """
     if resume is None and cfg.get("resume"):
         resume = cfg.get("load_from") or "auto"
-    resumed = work_folder.find_resumed(resume, cfg.work_dir) if resume else None
+    resumed = work_folder.find_resumed(resume, cfg) if resume else None
     resume_from = resumed.checkpoint if resumed else None
     distributed.require_same_start(resume_from)
-    work_folder.require_free(cfg.work_dir, resume=resume, overwrite=overwrite)
-    displaced = work_folder.displaced(cfg.work_dir, resume)
+    work_folder.require_free(cfg, resume=resume, overwrite=overwrite)
+    displaced = work_folder.displaced(cfg, resume)
     if cfg.get("load_from") and not resumed:
         _require_starting_point(cfg.load_from, displaced)
     preflight.require_data(cfg, "train")

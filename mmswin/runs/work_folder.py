@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mmengine.config import Config
 from mmengine.dist import is_main_process
 from mmengine.runner import CheckpointLoader
 
@@ -23,17 +24,30 @@ class Resumed(NamedTuple):
     seed: int | None
 
 
+def checkpoint_folder(cfg: Config) -> Path:
+    """The work folder, or its namesake in the checkpoint hook's ``out_dir``, as in mmengine."""
+    out_dir = ((cfg.get("default_hooks") or {}).get("checkpoint") or {}).get("out_dir")
+    work_dir = os.path.abspath(cfg.work_dir)  # noqa: PTH100 (mmengine follows no links)
+    if not out_dir or out_dir == work_dir or "://" in str(out_dir):
+        return Path(cfg.work_dir)
+    return Path(out_dir, Path(work_dir).name)
+
+
 def last_checkpoint(work_dir: str | Path) -> Path | None:
     """The newest checkpoint of a work folder, even one that has been moved or copied."""
-    return next(iter(_newest_first(work_dir)), None)
+    return next(iter(_newest_first(work_dir, work_dir)), None)
 
 
-def find_resumed(resume: str, work_dir: str) -> Resumed | None:
-    """``resume`` is a checkpoint, a work folder, or ``'auto'`` for ``work_dir``."""
+def find_resumed(resume: str, cfg: Config) -> Resumed | None:
+    """``resume`` is a checkpoint, a work folder, or ``'auto'`` for the config's own."""
     if resume != "auto" and not Path(resume).is_dir():
         preflight.require_checkpoint(resume)
         return _read(resume)
-    candidates = _newest_first(work_dir if resume == "auto" else resume)
+    is_own = _is_own_folder(resume, cfg)
+    work_dir, folder = (cfg.work_dir, checkpoint_folder(cfg)) if is_own else (resume, resume)
+    if "://" in (pointed := _pointed_at(work_dir)):  # an object store's writes are whole
+        return _read(pointed)
+    candidates = _newest_first(work_dir, folder)
     if not candidates and resume != "auto":
         raise ArgumentError(f"--resume {resume}: that folder has no {POINTER}. Name a file.")
     for file in candidates:
@@ -46,11 +60,11 @@ def find_resumed(resume: str, work_dir: str) -> Resumed | None:
     return None
 
 
-def require_free(work_dir: str | Path, *, resume: str | bool | None, overwrite: bool) -> None:
+def require_free(cfg: Config, *, resume: str | bool | None, overwrite: bool) -> None:
     """Refuse a run that would write over checkpoints that it does not continue."""
-    if _is_locked(Path(work_dir)):
-        raise _busy(work_dir)
-    if overwrite or not (others := displaced(work_dir, resume)):
+    if _is_locked(Path(cfg.work_dir)):
+        raise _busy(cfg.work_dir)
+    if overwrite or not (others := displaced(cfg, resume)):
         return
     what = f"{len(others)} checkpoints, up to" if len(others) > 1 else "the checkpoint"
     if isinstance(resume, str):
@@ -58,32 +72,29 @@ def require_free(work_dir: str | Path, *, resume: str | bool | None, overwrite: 
     else:
         problem, remedy = "of an earlier run", "Continue it with --resume, choose"
     raise ArgumentError(
-        f"{work_dir} holds {what} {others[-1].name}, {problem}. {remedy} another --work-dir, or "
-        "pass --overwrite to delete them."
+        f"{checkpoint_folder(cfg)} holds {what} {others[-1].name}, {problem}. {remedy} another "
+        "--work-dir, or pass --overwrite to delete them."
     )
 
 
-def displaced(work_dir: str | Path, resume: str | bool | None) -> list[Path]:
+def displaced(cfg: Config, resume: str | bool | None) -> list[Path]:
     """The checkpoints in a run's way: another run's, or those after the one that it resumes."""
-    folder = Path(work_dir)
-    numbered = numbered_checkpoints(folder)
-    if resume in (True, "auto"):
+    if resume is True or (resume and _is_own_folder(resume, cfg)):
         return []
-    if isinstance(resume, str):
-        start = Path(resume).expanduser().resolve()
-        if start == folder.resolve():
+    folder = checkpoint_folder(cfg)
+    numbered = numbered_checkpoints(folder)
+    last = next(iter(_newest_first(cfg.work_dir, folder)), None)
+    start = Path(resume).expanduser().resolve() if resume else None
+    if start is not None and start.parent == folder.resolve():
+        names = [file.name for file in numbered]
+        if start.name in names:
+            return numbered[names.index(start.name) + 1 :]
+        if last is not None and start == last.resolve():
             return []
-        if start.parent == folder.resolve():
-            names = [file.name for file in numbered]
-            if start.name in names:
-                return numbered[names.index(start.name) + 1 :]
-            if start == Path(last_checkpoint(folder) or "").resolve():
-                return []
     others = [*sorted(folder.glob("best_*.pth")), *numbered]
-    last = last_checkpoint(folder)
     if last is not None and last.parent == folder and last not in others:
         others.append(last)
-    return others
+    return [file for file in others if file.resolve() != start]
 
 
 @contextmanager
@@ -134,13 +145,22 @@ def _busy(work_dir: str | Path) -> ArgumentError:
     )
 
 
-def _newest_first(work_dir: str | Path) -> list[Path]:
-    numbered = numbered_checkpoints(work_dir)[::-1]
+def _is_own_folder(resume: str, cfg: Config) -> bool:
+    own = (Path(cfg.work_dir).resolve(), checkpoint_folder(cfg).resolve())
+    return resume == "auto" or Path(resume).expanduser().resolve() in own
+
+
+def _pointed_at(work_dir: str | Path) -> str:
     pointer = Path(work_dir, POINTER)
-    text = os.fsdecode(pointer.read_bytes()).strip() if pointer.is_file() else ""
-    if not text:
+    return os.fsdecode(pointer.read_bytes()).strip() if pointer.is_file() else ""
+
+
+def _newest_first(work_dir: str | Path, folder: str | Path) -> list[Path]:
+    """The pointer is in ``work_dir``, and the checkpoints are in ``folder``."""
+    numbered = numbered_checkpoints(folder)[::-1]
+    if not (text := _pointed_at(work_dir)):
         return numbered
-    beside = pointer.with_name(Path(text.replace("\\", "/")).name)
+    beside = Path(folder, Path(text.replace("\\", "/")).name)
     if beside in numbered:
         return numbered[numbered.index(beside) :]
     # It has a name of its own, was saved elsewhere, or has been deleted.

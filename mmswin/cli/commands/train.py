@@ -72,7 +72,7 @@ def command(
     cfg = load_config(config, None if data else changes, work_dir, data)
     distributed.join(cfg, launcher)
     resumed = resume or cfg.get("resume")
-    work_folder.require_free(cfg.work_dir, resume=resumed, overwrite=overwrite)
+    work_folder.require_free(cfg, resume=resumed, overwrite=overwrite)
     if data:  # which scales the rate by itself
         if accumulate:
             given = adapting.batch_size or changes.get("train_dataloader.batch_size")
