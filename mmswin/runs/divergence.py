@@ -19,6 +19,8 @@ PATIENCE = 30  # failed updates in a row; float16's loss scale may take 20 to fi
 class DivergenceHook(Hook):
     """A skipped update leaves weights, optimiser and the norms' statistics as they were."""
 
+    priority = "HIGH"  # or an EMA hook would average the bad statistics first, for good
+
     def __init__(self, checkpoints: CheckpointHook | None, resumed: str | None) -> None:
         self._checkpoints, self._resumed = checkpoints, resumed
         self._failures = self._bad_losses = 0  # both in a row
