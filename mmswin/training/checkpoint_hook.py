@@ -13,6 +13,9 @@ from mmswin.registry import HOOKS
 from mmswin.training import files
 from mmswin.training.pending_gradients import PendingGradients
 
+# Records in the message hub, which every checkpoint holds. The first is mmengine's.
+_KEPT_STEPS, _LAST_GOOD = "keep_ckpt_ids", "last_good_ckpt"
+
 
 @HOOKS.register_module()
 class CheckpointHook(hooks.CheckpointHook):
@@ -36,9 +39,18 @@ class CheckpointHook(hooks.CheckpointHook):
         return self.interval > 0 or self.save_last
 
     def before_train(self, runner: Any) -> None:
+        hub = runner.message_hub
+        if self.max_keep_ckpts > 0:  # mmengine would delete the surplus at once
+            self._kept_steps = list(hub.runtime_info.get(_KEPT_STEPS, ()))
+            hub.update_info(_KEPT_STEPS, [])
         super().before_train(runner)
+        hub.update_info(_KEPT_STEPS, list(self._kept_steps))
         self._saved_step = runner.iter
-        self._kept_steps = list(getattr(self, "keep_ckpt_ids", ()))
+        if runner._resume and runner._load_from:  # which is on trial, like any new checkpoint
+            self.last_ckpt = runner._load_from
+            if name := hub.runtime_info.get(_LAST_GOOD):
+                file = self.file_backend.join_path(self.out_dir, name)
+                self.last_good = file if self.file_backend.isfile(file) else None
         self._pending.restore(runner.model)
         if is_main_process() and self._is_local:
             files.remove_partial_files(self.out_dir)
@@ -77,12 +89,13 @@ class CheckpointHook(hooks.CheckpointHook):
     def _save_checkpoint_with_step(self, runner: Any, step: int, meta: dict[str, Any]) -> None:
         if self.max_keep_ckpts > 0 and step not in self._kept_steps:
             self._kept_steps.append(step)
-            runner.message_hub.update_info("keep_ckpt_ids", list(self._kept_steps))
+            runner.message_hub.update_info(_KEPT_STEPS, list(self._kept_steps))
         self._save(runner, self.filename_tmpl.format(step), meta)
 
     def _save(self, runner: Any, name: str, meta: dict[str, Any], whole_run: bool = False) -> None:
         file = self.file_backend.join_path(self.out_dir, name)
         runner.message_hub.update_info("last_ckpt", file)
+        runner.message_hub.update_info(_LAST_GOOD, Path(self.last_good or "").name)
         with self._pending.collected(runner):
             _AtomicSaver(runner, point=True).save_checkpoint(
                 self.out_dir,
@@ -119,9 +132,10 @@ class CheckpointHook(hooks.CheckpointHook):
         if self._is_local:
             found = files.numbered_checkpoints(self.out_dir)
             names += [file.name for file in found if file.stem.endswith(files.EXTRA)]
+        good = Path(self.last_good or "").resolve()  # a resumed one is spelled as the user did
         for name in names if is_main_process() else ():
             file = self.file_backend.join_path(self.out_dir, name)
-            if file != self.last_good and self.file_backend.isfile(file):
+            if Path(file).resolve() != good and self.file_backend.isfile(file):
                 self.file_backend.remove(file)
 
 
