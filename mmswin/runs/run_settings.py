@@ -35,7 +35,8 @@ def run_settings(cfg: Config, resumed: Resumed | None) -> dict[str, Any]:
 
 def _type_name(settings: dict[str, Any]) -> str:
     kind = settings.get("type")
-    return getattr(kind, "__name__", str(kind))
+    scope, _, name = getattr(kind, "__name__", str(kind)).rpartition(".")
+    return f"{scope}.{name}" if scope and scope.partition(".")[0] != "mmengine" else name
 
 
 def assign(cfg: Config, keys: Iterable[str], values: dict[str, Any]) -> None:

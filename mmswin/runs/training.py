@@ -15,11 +15,12 @@ from mmswin.runs.adaptation.mismatch import TrainedInputsHook
 from mmswin.runs.config import save_config
 from mmswin.runs.curves import CurvesHook
 from mmswin.runs.divergence import DivergenceHook
+from mmswin.runs.resuming import EarlyStopRecordHook, ResumeHook
 from mmswin.runs.run_settings import assign, run_settings
 from mmswin.runs.runner import build_runner, running
 from mmswin.runs.settings import blaming
 from mmswin.runs.signals import SignalHook
-from mmswin.runs.whole_load import ResumeHook, unwrapped
+from mmswin.runs.whole_load import unwrapped
 from mmswin.runs.work_folder import Resumed, last_checkpoint
 from mmswin.training.checkpoint_hook import CheckpointHook
 from mmswin.training.files import POINTER, point_to
@@ -79,6 +80,7 @@ def train(cfg: Config, *, resume: str | None = None, overwrite: bool = False) ->
             runner.logger.warning(
                 f"{cfg.work_dir} has no checkpoint to resume; starting at step 0."
             )
+        runner.register_hook(EarlyStopRecordHook(runner))
         records = _Records(displaced, resume_from)
         checkpoints = next((h for h in runner.hooks if isinstance(h, CheckpointHook)), None)
         for hook in (records, DivergenceHook(checkpoints, resume_from), CurvesHook(resume_from)):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mmswin.errors import CheckpointError
 
-_OWN_CONFIG = "Use the config that it was trained with, which training saves in the work folder."
+OWN_CONFIG = "Use the config that it was trained with, which training saves in the work folder."
 
 
 def learned_tensors(model: nn.Module) -> dict[str, Tensor]:
@@ -60,7 +60,7 @@ class LoadWatch:
             )
             raise CheckpointError(
                 f"{checkpoint} does not fit this config: it {problem}, such as "
-                f"{(unfilled or self._surplus)[0]}. {_OWN_CONFIG}"
+                f"{(unfilled or self._surplus)[0]}. {OWN_CONFIG}"
             )
         if name := first_non_finite(self._model):
             raise CheckpointError(
@@ -83,38 +83,3 @@ class WholeLoadHook(Hook):
     def before_test(self, runner: Any) -> None:
         if self._watch is not None:
             self._watch.require_whole(self._checkpoint)
-
-
-class ResumeHook(WholeLoadHook):
-    """Stops a resumed run whose checkpoint is not of this model and optimiser."""
-
-    before_train = WholeLoadHook.before_test
-
-    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        instead = "To start a new run from its weights, pass --cfg-options load_from=FILE instead."
-        if "message_hub" not in checkpoint:
-            raise CheckpointError(f"{self._checkpoint} holds no run to resume. {instead}")
-        saved, optimiser = checkpoint.get("optimizer", {}), runner.optim_wrapper
-        if "param_groups" in saved and hasattr(optimiser, "optimizer"):
-            ours, theirs = optimiser.optimizer.param_groups, saved["param_groups"]
-            if not _optimises_the_same(ours, saved):
-                raise CheckpointError(
-                    f"{self._checkpoint} cannot be resumed with this config, which trains other "
-                    f"parameters. {_OWN_CONFIG} {instead}"
-                )
-            now, then = (group[0].get("initial_lr", group[0]["lr"]) for group in (ours, theirs))
-            if now != then:
-                runner.logger.warning(
-                    f"The run keeps its learning rate of {then:g}, not {now:g}. {instead}"
-                )
-        super().after_load_checkpoint(runner, checkpoint)
-
-
-def _optimises_the_same(groups: list[dict[str, Any]], saved: dict[str, Any]) -> bool:
-    ours = [parameter for group in groups for parameter in group["params"]]
-    theirs = [index for group in saved["param_groups"] for index in group["params"]]
-    return len(ours) == len(theirs) and all(
-        saved["state"].get(index, {}).get(moment, parameter).shape == parameter.shape
-        for parameter, index in zip(ours, theirs, strict=True)
-        for moment in ("exp_avg", "momentum_buffer")
-    )
