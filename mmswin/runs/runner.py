@@ -2,10 +2,12 @@
 
 import itertools
 import logging
+import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from torch import nn
 from mmswin.errors import MMSwinError, RunError
 from mmswin.runs import distributed, preflight
 from mmswin.runs.progress import Meter, ProgressHook
-from mmswin.runs.settings import blaming
+from mmswin.runs.settings import blaming, is_full_disk, require_space
 from mmswin.runs.total_batch import BatchRecordHook
 from mmswin.runs.whole_load import unwrapped
 from mmswin.training.sharding import ShardedModel
@@ -54,6 +56,8 @@ class _BriefRunner(Runner):
         for handler in logger.handlers:
             if type(handler) is logging.StreamHandler:
                 handler.addFilter(lambda record: not record.getMessage().startswith(_FILE_ONLY))
+            else:
+                handler.handleError = partial(_unless_disk_is_full, handler.handleError)
         return logger
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
@@ -90,6 +94,12 @@ class _BriefRunner(Runner):
         return super().build_visualizer(visualizer)
 
 
+def _unless_disk_is_full(report: Callable[[Any], None], record: logging.LogRecord) -> None:
+    """logging would print two tracebacks for each lost line. The next other write says why."""
+    if not is_full_disk(sys.exc_info()[1]):
+        report(record)
+
+
 def build_runner(cfg: Config, splits: list[str]) -> Runner:
     """A runner whose model and loops for ``splits`` are built, so that their faults show now."""
     for split in splits:
@@ -121,6 +131,7 @@ def running(runner: Runner) -> Iterator[None]:
     except MMSwinError:
         raise
     except Exception as error:
+        require_space(error)
         if message := distributed.explain(error, runner.model):
             raise RunError(message) from error
         runner.logger.error(f"{_TRACE}\n{traceback.format_exc()}")

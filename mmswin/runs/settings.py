@@ -1,11 +1,12 @@
 """Walking a config's values, and reporting what goes wrong when they are interpreted."""
 
+import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mmswin.errors import ConfigError, MMSwinError
+from mmswin.errors import ConfigError, MMSwinError, RunError
 
 
 @contextmanager
@@ -16,10 +17,24 @@ def blaming(what: str) -> Iterator[None]:
     except MMSwinError:
         raise
     except Exception as error:
+        require_space(error)
         cause = error.args[0] if isinstance(error, KeyError) and error.args else error
         raise ConfigError(
             f"{what}: {type(error).__name__}: {cause}\nMMSWIN_TRACEBACK=1 shows where it arose."
         ) from error
+
+
+def require_space(error: Exception) -> None:
+    """A full disk is no fault of the config's, and leaves no room to log a traceback."""
+    if is_full_disk(error):
+        raise RunError(
+            f"The disk or your quota on it is full ({error}). Earlier checkpoints are unharmed: "
+            "make room, and run the command again, with --resume if it trains."
+        ) from error
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def nested_dicts(value: Any) -> Iterator[dict[str, Any]]:
