@@ -65,8 +65,8 @@ class ResumeHook(WholeLoadHook):
         more = f", and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""
         runner.logger.warning(
             f"The run to resume had other settings: {', '.join(changes[:_SHOWN])}{more}. Its "
-            "optimiser and its schedule of learning rates stay as they were saved, even in a longer "
-            "run. If you did not mean this, stop it and repeat the first run's options."
+            "optimiser and its schedule of learning rates stay as they were saved, even in a "
+            "longer run. If you did not mean this, stop it and repeat the first run's options."
         )
 
 

@@ -27,7 +27,7 @@ class Resumed(NamedTuple):
 def checkpoint_folder(cfg: Config) -> Path:
     """The work folder, or its namesake in the checkpoint hook's ``out_dir``, as in mmengine."""
     out_dir = ((cfg.get("default_hooks") or {}).get("checkpoint") or {}).get("out_dir")
-    work_dir = os.path.abspath(cfg.work_dir)  # noqa: PTH100 (mmengine follows no links)
+    work_dir = os.path.abspath(cfg.work_dir)
     if not out_dir or out_dir == work_dir or "://" in str(out_dir):
         return Path(cfg.work_dir)
     return Path(out_dir, Path(work_dir).name)

@@ -70,6 +70,8 @@ class Accident(Hook):
         self.is_due = runner.iter + 1 in self.steps and runner.rank == runner.world_size - 1
         if self.is_due and self.kind.startswith("SIG"):
             os.kill(os.getpid(), signal.Signals[self.kind])
+        if self.is_due and self.kind == "crash":
+            raise MemoryError
         if self.is_due and self.kind.startswith("group_"):
             os.killpg(0, signal.Signals[self.kind.removeprefix("group_")])
 
