@@ -14,7 +14,8 @@ def first_neck(model: Settings) -> Settings | None:
 
 def drop_skipped_maps(neck: Settings) -> int:
     """Make a neck with a ``start_level`` take only the maps that it reads. Returns how many go."""
-    skipped = neck.get("start_level", 0)
+    # Others, such as NAS-FCOS's, also read their inputs at fixed places.
+    skipped = neck.get("start_level", 0) if kind(neck) in ("FPN", "PAFPN") else 0
     if skipped:
         neck.update(start_level=0, in_channels=neck["in_channels"][skipped:])
         if neck.get("end_level", -1) > 0:
@@ -25,7 +26,8 @@ def drop_skipped_maps(neck: Settings) -> int:
 def reads_every_map(model: Settings, count: int) -> bool:
     if neck := first_neck(model):
         takes_last_only = count > 1 and isinstance(neck.get("in_channels"), int)
-        return not takes_last_only and neck.get("end_level", -1) in (-1, count - 1)
+        levels = neck.get("start_level", 0), neck.get("end_level", -1) % count
+        return not takes_last_only and levels == (0, count - 1)
     read = {index % count for head in _readers(model) for index in _indices(head, count)}
     read |= {0 for head in _readers(model) if head.get("c1_in_channels")}
     return len(read) == count

@@ -157,6 +157,13 @@ def test_ddp_is_told_of_parameters_without_a_gradient(head, has_idle_parameters)
     assert cfg.get("find_unused_parameters", False) == has_idle_parameters
 
 
+def test_a_neck_that_reads_fixed_places_keeps_the_map_that_it_skips():
+    config = stock("mmdet/nas_fcos/nas-fcos_r50-caffe_fpn_fcoshead-gn-head_4xb4-1x_coco")
+    cfg = swap_backbone(config, "swin-micro")
+    assert cfg.model.neck.in_channels == [32, 64, 128, 256]
+    assert cfg.find_unused_parameters
+
+
 def test_a_vits_pyramid_neck_and_layer_decay_go_with_it(capsys):
     cfg = swap_backbone(stock("mmseg/beit/beit-base_upernet_8xb2-160k_ade20k-640x640"), "r-micro")
     assert "neck" not in cfg.model
