@@ -1,12 +1,13 @@
 """From an image to a map of tokens."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmswin.layers.fusion import apply_norm, can_fuse, is_standard
 from mmswin.ops import native
 from mmswin.ops.precision import at_least_float32
-from mmswin.ops.tracing import is_tracing
+from mmswin.ops.tracing import is_tracing, may_be_exporting
 
 
 class PatchEmbed(nn.Module):
@@ -46,6 +47,10 @@ class PatchEmbed(nn.Module):
         if is_tracing() or image.shape[2] % rows or image.shape[3] % columns:
             # The convolution ignores whatever does not fill a patch, so this suits every size.
             image = F.pad(image, (0, columns - 1, 0, rows - 1))
+        if is_tracing() and not may_be_exporting():
+            # Inductor takes this layout anyway. If that changes what backward was recorded with,
+            # it compiles a training step for each size.
+            image = image.contiguous(memory_format=torch.channels_last)
         return conv(image).permute(0, 2, 3, 1)
 
     def _is_patch_convolution(self, conv: nn.Module) -> bool:

@@ -58,3 +58,11 @@ def test_export_records_one_graph(make):
     for batch, height, width in [*SHAPES, (1, 224, 224)]:
         image = torch.randn(batch, 3, height, width)
         assert_all_close(exported(image), model(image))
+
+
+def test_a_compiled_patch_convolution_has_inductors_layout():
+    """Or Inductor would change a saved tensor's strides, and fix the size in doing so."""
+    embedding, image = V1(**SINGLE, attn_backend="sdpa").patch_embed, torch.randn(2, 3, 9, 14)
+    tokens = torch.compile(embedding._project, backend="eager", fullgraph=True)(image)
+    assert tokens.is_contiguous()
+    assert_all_close([tokens], [embedding._project(image)])
