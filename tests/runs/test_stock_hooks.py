@@ -57,6 +57,18 @@ def test_changed_settings_are_named(scenes, tmp_path, finished, capfd):
     assert f"other settings: {changes}" in capfd.readouterr().out
 
 
+def test_a_backbone_that_computes_otherwise_is_pointed_out(cli, scenes, finished):
+    files = finished / "upernet_swin-micro_shapes.py", finished / "iter_2.pth"
+    options = "--cfg-options", "model.backbone.shift_size=0", "model.backbone.small_map=shift"
+    assert "was trained with" not in cli("test", *files)
+    for output in (
+        cli("test", *files, *options),
+        cli("predict", *files, next(scenes.glob("images/val/*")), "--out", "out", *options),
+    ):
+        assert output.count("was trained with") == 1
+        assert "model.backbone.shift_size=None" in output
+
+
 def test_checkpoints_in_an_out_dir_are_guarded_and_resumed(scenes, tmp_path):
     cfg = short_run(
         scenes, tmp_path / "run", default_hooks__checkpoint__out_dir=str(tmp_path / "o")

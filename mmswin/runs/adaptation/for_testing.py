@@ -41,6 +41,7 @@ def adapt(
     preflight.require_checkpoint(checkpoint)
     meta = read_checkpoint(checkpoint).meta
     saved = read_settings(meta.get("cfg"))
+    mismatch.warn_of_other_backbone(cfg, checkpoint, meta)
     with overrides.around_adapting(cfg, cfg_options), blaming(f"Cannot adapt {cfg.filename}"):
         sources.complete_loaders(cfg)
         classes = _model_classes(cfg, meta)

@@ -1,4 +1,4 @@
-"""Noticing a config that shows a model its images otherwise than ``train --data`` did.
+"""Noticing a config that prepares images, or computes, otherwise than a checkpoint's own.
 
 The weights fit such a config, so nothing else would complain.
 """
@@ -16,6 +16,16 @@ from mmswin.errors import CheckpointError
 from mmswin.runs.adaptation import inputs, parts, sizes
 from mmswin.runs.config_text import read_settings
 from mmswin.runs.settings import blaming, warn
+
+# A backbone's arguments that change its results and no weight's shape, with their defaults.
+_UNSEEN = {
+    "shift_size": None,
+    "small_map": "shift",
+    "pad_after_shift": False,
+    "qk_scale": None,
+    "act_cfg": {"type": "GELU"},
+    "style": "pytorch",
+}
 
 
 def require_trained_inputs(cfg: Config, checkpoint: str, meta: Mapping[str, Any]) -> None:
@@ -35,6 +45,21 @@ def require_trained_inputs(cfg: Config, checkpoint: str, meta: Mapping[str, Any]
         warn(message)
 
 
+def warn_of_other_backbone(cfg: Config, checkpoint: str, meta: Mapping[str, Any]) -> None:
+    """Such as an unshifted ablation's weights in the ordinary Swin."""
+    trained = (read_settings(meta.get("cfg")).get("model") or {}).get("backbone") or {}
+    ours = cfg.model.get("backbone") or {}
+    if not trained or trained.get("type") != ours.get("type"):  # another class has other defaults
+        return
+    for name, default in _UNSEEN.items():
+        then, now = (default if each.get(name) is None else each[name] for each in (trained, ours))
+        if then != now:
+            warn(
+                f"{checkpoint} was trained with model.backbone.{name}={then!r}, and {cfg.filename} "
+                f"has {now!r}, so the results are not that model's. Give its own config."
+            )
+
+
 class TrainedInputsHook(Hook):
     """The same for a runner, which is the one to read the checkpoint."""
 
@@ -47,6 +72,7 @@ class TrainedInputsHook(Hook):
         require_trained_inputs(self._cfg, self._checkpoint, self._meta)
 
     def before_test(self, runner: Any) -> None:
+        warn_of_other_backbone(self._cfg, self._checkpoint, self._meta)
         trained = read_settings(self._meta.get("cfg"))
         learned = (trained.get("metainfo") or {}).get("classes") or ()
         scored = getattr(runner.test_dataloader.dataset, "metainfo", {}).get("classes") or learned

@@ -15,7 +15,7 @@ from mmengine.runner import load_checkpoint
 
 from mmswin.errors import ArgumentError, ConfigError, DataError
 from mmswin.runs import preflight
-from mmswin.runs.adaptation.mismatch import require_trained_inputs
+from mmswin.runs.adaptation.mismatch import require_trained_inputs, warn_of_other_backbone
 from mmswin.runs.prediction.pipeline import Pipeline
 from mmswin.runs.settings import blaming, nested_dicts
 from mmswin.runs.whole_load import LoadWatch
@@ -51,6 +51,7 @@ class Predictor:
         meta = load_checkpoint(self.model, checkpoint, map_location="cpu").get("meta") or {}
         require_trained_inputs(cfg, checkpoint, meta)
         watch.require_whole(checkpoint)
+        warn_of_other_backbone(cfg, checkpoint, meta)
         self.model.to(target).eval()
         self.classes, self.palette = _class_names_and_colours(meta, _metainfo(self.dataset))
 
