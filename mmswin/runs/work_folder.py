@@ -42,6 +42,8 @@ def find_resumed(resume: str, cfg: Config) -> Resumed | None:
     """``resume`` is a checkpoint, a work folder, or ``'auto'`` for the config's own."""
     if resume != "auto" and not Path(resume).is_dir():
         preflight.require_checkpoint(resume)
+        if "://" not in resume and not Path(resume).expanduser().exists():
+            raise ArgumentError(f"--resume {resume}: there is no such folder. Check the path.")
         return _read(resume)
     is_own = _is_own_folder(resume, cfg)
     work_dir, folder = (cfg.work_dir, checkpoint_folder(cfg)) if is_own else (resume, resume)

@@ -43,6 +43,7 @@ DETECTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes"
         ),
         (f"train {CONFIG} DATA --work-dir empty.py", "Cannot use empty.py as a folder"),
         (f"train {CONFIG} DATA --resume iter_9.pth", "iter_9.pth does not exist.*weights.pth"),
+        (f"train {CONFIG} DATA --resume runs/typo", "runs/typo: there is no such folder"),
         (f"train {CONFIG} DATA --resume .", "that folder has no last_checkpoint"),
         ("train notepad.py", "byte-order mark.*UTF-8"),
         (f"train {CONFIG} DATA launcher=pytorch", "with --launcher"),
