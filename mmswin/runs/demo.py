@@ -13,6 +13,7 @@ from PIL import Image
 
 from mmswin.runs import preflight, toolboxes
 from mmswin.runs.config import load_config, saved_path
+from mmswin.runs.signals import Interrupted
 from mmswin.runs.training import train
 
 _TRAINING_SCENES, _HELD_OUT_SCENES, _PICTURES = 600, 60, 4
@@ -65,9 +66,14 @@ def run_demo(work_dir: Path, steps: int | None, say: Callable[[str], None]) -> N
         if steps:
             options["train_cfg.max_iters"] = steps
         cfg = load_config(part.config, options, work_dir / part.folder)
-        with redirect_stdout(io.StringIO()):  # the work folder's log has it all
-            trained = train(cfg, overwrite=saved_path(cfg).is_file())  # only an earlier demo
-            predictor = Predictor(cfg, str(trained.checkpoint))
+        try:
+            with redirect_stdout(io.StringIO()):  # the work folder's log has it all
+                trained = train(cfg, overwrite=saved_path(cfg).is_file())  # only an earlier demo
+                predictor = Predictor(cfg, str(trained.checkpoint))
+        except Interrupted:
+            resume = shlex.join(["mmswin", "train", str(saved_path(cfg)), "--resume"])
+            say(f"Stopped. `mmswin demo` starts afresh, and `{resume}` finishes this model.")
+            raise
         # COCO's evaluator reports nothing for a model that finds nothing.
         scores = [form.format(trained.metrics.get(key, 0.0)) for key, form in part.metrics.items()]
         results.append(f"  {part.title:<20}{', '.join(scores)}")

@@ -24,12 +24,21 @@ def blaming(what: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def blaming_a_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        require_space(error)
+        raise
+
+
 def require_space(error: Exception) -> None:
     """A full disk is no fault of the config's, and leaves no room to log a traceback."""
     if is_full_disk(error):
         raise RunError(
-            f"The disk or your quota on it is full ({error}). Earlier checkpoints are unharmed: "
-            "make room, and run the command again, with --resume if it trains."
+            f"The disk or your quota on it is full ({error}). Make room, and run the command "
+            "again. A training's checkpoints are unharmed, and --resume continues it."
         ) from error
 
 

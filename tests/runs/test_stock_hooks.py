@@ -4,6 +4,7 @@ import errno
 import io
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from mmengine.logging import MMLogger
@@ -156,3 +157,9 @@ def test_a_disk_that_the_logs_fill_is_blamed(scenes, tmp_path, monkeypatch, capf
     with pytest.raises(RunError, match=r"disk .* is full.*--resume"):
         train(short_run(scenes, tmp_path, default_hooks__logger__interval=1))
     assert "Traceback" not in capfd.readouterr().err
+
+
+def test_any_command_blames_a_full_disk(cli, monkeypatch):
+    full = mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left on device"))
+    monkeypatch.setattr("mmswin.runs.scenes.write_scenes", full)
+    assert "error: The disk or your quota on it is full" in cli("demo", fails=True)
