@@ -67,7 +67,7 @@ def spell_out(arguments: Sequence[str]) -> list[str]:
             spelled.append("auto")
         if argument == "--resume":
             is_run = following.endswith(_CHECKPOINT_SUFFIXES) or os.path.isdir(following)
-            is_run |= "/" in following and following[0] != "-" and not os.path.isfile(following)
+            is_run |= "/" in following and following[0] != "-" and not following.endswith(".py")
             if following != "auto" and not is_run:
                 spelled.append("auto")
     return spelled
