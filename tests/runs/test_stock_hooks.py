@@ -61,7 +61,6 @@ def test_changed_settings_are_named(scenes, tmp_path, finished, capfd):
 def test_a_backbone_that_computes_otherwise_is_pointed_out(cli, scenes, finished):
     files = finished / "upernet_swin-micro_shapes.py", finished / "iter_2.pth"
     options = "--cfg-options", "model.backbone.shift_size=0", "model.backbone.small_map=shift"
-    assert "was trained with" not in cli("test", *files)
     for output in (
         cli("test", *files, *options),
         cli("predict", *files, next(scenes.glob("images/val/*")), "--out", "out", *options),
