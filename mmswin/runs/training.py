@@ -74,8 +74,8 @@ def train(cfg: Config, *, resume: str | None = None, overwrite: bool = False) ->
     with work_folder.locked(cfg.work_dir):
         runner = _build(cfg, resumed)
         if resume_from:
+            runner.register_hook(TrainedInputsHook(cfg, resume_from))  # the more telling refusal
             runner.register_hook(ResumeHook(resume_from))
-            runner.register_hook(TrainedInputsHook(cfg, resume_from))
         elif resume:
             runner.logger.warning(
                 f"{cfg.work_dir} has no checkpoint to resume; starting at step 0."

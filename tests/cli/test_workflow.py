@@ -166,7 +166,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused_and_the_saved_config_stays(cl
             assert re.search(f"error: bad.pth .*{message}", cli(*command, fails=True))
 
     resume = ["train", SEGMENTOR, *trained]
-    assert "no run to resume" in cli(*resume, "--resume", "bad.pth", fails=True)
+    assert "no run to resume" in cli(*resume, "--resume", "bad.pth", "--overwrite", fails=True)
     for change in ("model.backbone.window_size=4", "model.backbone.depths=[2,2,2,1]"):
         assert "trains other parameters" in cli(*resume, change, "--resume", fails=True)
     assert Path("run", f"{SEGMENTOR}.py").read_text() == saved

@@ -148,7 +148,7 @@ def test_a_disk_that_the_logs_fill_is_blamed(scenes, tmp_path, monkeypatch, capf
         logger = MMLogger.get_current_instance()
         log = io.StringIO()
         log.write = refuse
-        logger.handlers[-1].setStream(log).close()
+        monkeypatch.setattr(logger.handlers[-1], "stream", log)  # later tests log there too
         logger.info("A lost line.")
         refuse()
 
