@@ -74,7 +74,8 @@ def train(cfg: Config, *, resume: str | None = None, overwrite: bool = False) ->
     with work_folder.locked(cfg.work_dir):
         runner = _build(cfg, resumed)
         if resume_from:
-            runner.register_hook(TrainedInputsHook(cfg, resume_from))  # the more telling refusal
+            # First, since its refusal is the more telling.
+            runner.register_hook(TrainedInputsHook(cfg, resume_from), ResumeHook.priority)
             runner.register_hook(ResumeHook(resume_from))
         elif resume:
             runner.logger.warning(
