@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from torch import nn
 
+from mmswin.data.wording import listed
 from mmswin.runs.adaptation.parts import Settings
 
 # mmengine's default constructor applies norm_decay_mult to these.
@@ -46,9 +47,13 @@ def fit_decay(wrapper: Settings, prefix: str, old: nn.Module, new: nn.Module) ->
     else:  # as the recipe treated the old backbone's
         spared = sum(is_spared(name, True) for name in old_norms)
         exempt = new_norms if 2 * spared > len(old_norms) else set()
-    for key in list(keys):
-        if key.startswith(f"{prefix}.") and not any(key in name for name in names):
-            del keys[key]
+    idle = [
+        key for key in keys if key.startswith(f"{prefix}.") and not any(key in n for n in names)
+    ]
+    gone = {key: keys.pop(key) for key in idle}
+    whole = keys.get(_matching_key(f"{prefix}.", keys), {}).get("lr_mult", 1)
+    if own_rates := [key for key in gone if gone[key].get("lr_mult", whole) != whole]:
+        notes.append(f"The lr_mult of {listed(own_rates)} went with the old backbone.")
     for name in names:
         if name in exempt and not is_spared(name, name in new_norms):
             # Only the longest matching key applies, so this one repeats that one's learning rate.

@@ -24,7 +24,8 @@ def fit_normalisation(cfg: Config, wanted: Mapping[str, Any]) -> list[str]:
     if all(_plain(own.get(key)) == _plain(value) for key, value in wanted.items()):
         return []
     is_rgb = own.get("bgr_to_rgb") and set(own.get("mean") or [0]) not in _FLAT_MEANS
-    if parts.RECORD in cfg and is_rgb:
+    is_scaled = set(own.get("std") or [1]) != {1}  # SSD's weights take pixels only centred
+    if parts.RECORD in cfg and is_rgb and is_scaled:
         return ["The mean and std stay those that `--data` chose."]
     own.pop("rgb_to_bgr", None)
     own.update(copy.deepcopy(dict(wanted)))

@@ -66,6 +66,9 @@ def replace_backbone(
 
     if extras := [key for key in _EXTRAS if before.get(key) and key not in model["backbone"]]:
         notes.append(f"The old backbone's {' and '.join(extras)} went with it.")
+    frozen, usual = before.get("frozen_stages"), 1 if "ResNe" in kind(before) else 0
+    if isinstance(frozen, int) and frozen > max(usual, model["backbone"].get("frozen_stages", -1)):
+        notes.append(f"The old backbone's frozen_stages={frozen} went with it.")
     if preset.is_resnet and weights and channels != 3:
         notes.append(f"The first convolution is not pretrained, since in_channels={channels}.")
     if wrapper := cfg.get("optim_wrapper"):

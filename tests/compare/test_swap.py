@@ -131,6 +131,25 @@ def test_images_of_five_bands_keep_their_channels_and_statistics(preset):
     assert statistics.items() <= cfg.model.data_preprocessor.to_dict().items()
 
 
+def test_data_does_not_excuse_another_models_normalisation():
+    cfg = load_config(MICRO, {"model.data_preprocessor.std": [1, 1, 1]})
+    cfg.adapted_to = {}
+    assert swap_backbone(cfg, "r-micro").model.data_preprocessor.std == [58.395, 57.12, 57.375]
+
+
+def test_freezing_and_rates_that_go_with_the_old_backbone_are_named(capsys):
+    cfg = load_config(MICRO, {"model.backbone.frozen_stages": 2})
+    cfg.optim_wrapper.paramwise_cfg.custom_keys |= {
+        "backbone": {"lr_mult": 0.1},
+        "backbone.stages.0": {"lr_mult": 0.01},
+        "backbone.norm0": {"lr_mult": 0.1, "decay_mult": 0.0},
+    }
+    swap_backbone(cfg, "r-micro")
+    said = capsys.readouterr().err
+    assert "frozen_stages=2 went" in said
+    assert "lr_mult of backbone.stages.0 went" in said
+
+
 def test_a_dilated_segmentor_keeps_its_stride_with_a_swin(capsys):
     model = empty_model(swap_backbone(stock(PSPNET.format("r50")), "swin-micro"))
     maps = model.backbone.to_empty(device="cpu")(torch.zeros(1, 3, 64, 64))
