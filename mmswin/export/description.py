@@ -30,9 +30,9 @@ def normalisation(model: nn.Module, loads_bgr: bool = True) -> dict[str, Any]:
     reverses = [getattr(preprocessor, name) for name in _REVERSES if hasattr(preprocessor, name)]
     if not reverses:
         return {}
-    is_bgr = loads_bgr and in_channels(model) == 3
-    orders = ("BGR", "RGB") if is_bgr else ("as stored", "reversed")
-    described: dict[str, Any] = {"channel_order": orders[bool(reverses[0])]}
+    is_colour = in_channels(model) == 3  # the toolboxes reverse no other number of channels
+    orders = ("BGR", "RGB") if loads_bgr and is_colour else ("as loaded", "reversed")
+    described: dict[str, Any] = {"channel_order": orders[is_colour and bool(reverses[0])]}
     for name, neutral in (("mean", 0.0), ("std", 1.0)):
         values = getattr(preprocessor, name, None)
         # By way of float32's shortest text, which is the number that the config has.
@@ -55,9 +55,10 @@ def attach(proto: Any, described: Mapping[str, Any]) -> None:
     """Every value is stored as JSON."""
     proto.producer_name, proto.producer_version = "mmswin", mmswin.__version__
     proto.doc_string = (
-        "The input is float32 [batch, channels, height, width]. Prepare it as in training: resize "
-        "as the metadata's pipeline says, put the channels in channel_order, and compute "
-        "(pixel - mean) / std. Do not pad it. The metadata's values are JSON."
+        "The input is float32 [batch, channels, height, width]. Prepare it as in training: take "
+        "the metadata's bands and scale its value_range to 0-255, if it has them; resize as its "
+        "pipeline says, put the channels in channel_order, and compute (pixel - mean) / std. Do "
+        "not pad it. The metadata's values are JSON."
     )
     for key, value in described.items():
         proto.metadata_props.add(key=key, value=json.dumps(value, default=str))

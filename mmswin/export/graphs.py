@@ -78,6 +78,12 @@ class Mismatch(Exception):
 class Classifier(Graph):
     task = "classification"
 
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        preprocessor = self.model.data_preprocessor
+        if (multiple := getattr(preprocessor, "pad_size_divisor", 1)) > 1:
+            image = pad_to_multiple(image, multiple, preprocessor.pad_value)
+        return super().forward(image)
+
     def axes(self, outputs: Sequence[Tensor]) -> Axes:
         is_logits = [each.ndim for each in outputs] == [2] and self.model.with_head
         return {"logits": ("batch", None)} if is_logits else super().axes(outputs)

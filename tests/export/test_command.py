@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from mmengine.config import Config
 
 from mmswin.export.description import normalisation
+from mmswin.runs.adaptation.parts import preprocessor
 from mmswin.runs.catalog import shipped_configs
 from mmswin.runs.prediction.predictor import Predictor
 from tests.checkpoint.test_recipes import _restore_scope, build  # noqa: F401
@@ -65,11 +67,56 @@ def test_upernet(kind, cli, tmp_path):
     assert_all_close(file(file.prepare(pixels)), [result.seg_logits.data[None]])
 
 
+def binary_segmentor(channels):
+    cfg = shipped("upernet_swin-micro_shapes")
+    cfg.model.backbone.update(TWO, depths=(1, 1), out_indices=(0, 1), in_channels=channels)
+    head = {"in_channels": [16, 32], "in_index": [0, 1], "channels": 8, "num_classes": 2}
+    cfg.model.decode_head.update(head, out_channels=1, threshold=0.4)
+    cfg.model.update(auxiliary_head=None, test_cfg={"mode": "whole"})
+    return cfg
+
+
+def test_the_metadata_prepares_deep_bands_as_predict_does(cli, tmp_path):
+    cfg = binary_segmentor(4)  # which inherits bgr_to_rgb=True
+    cfg.model.data_preprocessor.update(mean=[90, 100, 110, 120], std=[50, 60, 70, 80])
+    reader = {"bands": [5, 1, 2, 3], "value_range": (500, 3000), "to_float32": True}
+    cfg.test_dataloader.dataset.pipeline[0] = {"type": "mmswin.LoadImage", **reader}
+    config, weights = save(cfg, tmp_path, ["land", "water"])
+    stored = np.random.default_rng(0).integers(4000, size=(61, 96, 5), dtype=np.uint16)
+    image = tmp_path / "image.tif"
+    tifffile.imwrite(image, stored, photometric="minisblack", planarconfig="contig")
+
+    printed = cli("export", config, weights, "--out", "model.onnx", "--size", "61x96")
+    for words in ("bands [5, 1, 2, 3]", "scale [500, 3000] to", "Resize(", "above 0.4"):
+        assert words in printed
+    file = OnnxFile(tmp_path / "model.onnx")
+    assert file.metadata["channel_order"] == "as loaded"
+    (low, high), bands = file.metadata["value_range"], np.array(file.metadata["bands"])
+    pixels = (stored[..., bands - 1].astype("float32") - low) * 255 / (high - low)
+    (logits,) = file(file.prepare(torch.from_numpy(pixels).permute(2, 0, 1)))
+    predictor = Predictor(Config.fromfile(config), str(weights), "cpu")
+    result = predictor(predictor.pipeline.read(image), image)
+    assert_all_close([logits[0].sigmoid()], [result.seg_logits.data], 1e-4)
+
+
+@pytest.mark.parametrize(
+    "reader", [[], [{"type": "LoadImageFromFile", "imdecode_backend": "tifffile"}]]
+)
+def test_pixels_that_do_not_come_from_opencv_are_not_called_bgr(reader, cli, tmp_path):
+    cfg = binary_segmentor(3)
+    cfg.model.data_preprocessor.bgr_to_rgb = False
+    cfg.test_dataloader.dataset.pipeline[:1] = reader
+    cli("export", *save(cfg, tmp_path, ["a", "b"]), "--out", "model.onnx", "--size", 32)
+    metadata = OnnxFile(tmp_path / "model.onnx").metadata
+    assert (metadata["channel_order"], metadata["pipeline"][:-1]) == ("as loaded", reader)
+
+
 def test_a_classifier(cli, tmp_path):
     pytest.importorskip("mmpretrain")
     cfg = shipped("swin-t_300e_in1k-224x224")
     cfg.model.backbone.update(TWO, out_indices=(1,))
     cfg.model.head.update(in_channels=32, num_classes=4)
+    preprocessor(cfg).pad_size_divisor = 48
     files = save(cfg, tmp_path, list("abcd"))
 
     cli("export", *files, "--out", "model.onnx")
@@ -78,7 +125,7 @@ def test_a_classifier(cli, tmp_path):
     pixels, result = predict(*files, tmp_path)
     assert_all_close([file(file.prepare(pixels))[0].softmax(1)], [result.pred_score[None]], 1e-5)
 
-    cli("export", *files, "--out", "model.onnx", "--backbone-only", "--size", 64, 96)
+    cli("export", *files, "--out", "model.onnx", "--backbone-only", "--size", "64x96")
     backbone = OnnxFile(tmp_path / "model.onnx")
     assert backbone.shapes == {"image": ["batch", 3, 64, 96], "map0": ["batch", 32, 8, 12]}
     assert torch.equal(backbone.prepare(pixels), file.prepare(pixels))
@@ -90,7 +137,7 @@ def test_a_classifier(cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("channels", "loads_bgr", "order"),
-    [(3, True, "BGR"), (3, False, "as stored"), (5, True, "as stored")],
+    [(3, True, "BGR"), (3, False, "as loaded"), (5, True, "as loaded")],
 )
 def test_only_a_colour_image_from_a_file_is_called_bgr(channels, loads_bgr, order):
     from mmengine.model import ImgDataPreprocessor

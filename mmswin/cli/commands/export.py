@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from mmswin.bench.plan import parse_size
 from mmswin.cli import options
 from mmswin.cli.image_options import say
 
@@ -16,10 +17,8 @@ def command(
     checkpoint: options.CheckpointArgument,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .onnx file to write.")],
     size: Annotated[
-        tuple[int, int] | None,
-        typer.Option(
-            metavar="HEIGHT WIDTH", help="Fix the input's size, for a model that takes no other."
-        ),
+        str | None,
+        typer.Option(metavar="HxW", help="Fix the input's size, for a model that takes no other."),
     ] = None,
     backbone_only: Annotated[
         bool, typer.Option("--backbone-only", help="Write the backbone alone, which gives maps.")
@@ -31,18 +30,20 @@ def command(
     from mmswin.runs.config import load_config
     from mmswin.runs.overrides import parse_options
 
+    fixed = parse_size(size) if size else None
     require_onnx()
     cfg = load_config(config, parse_options(cfg_options or []))  # which checks for the toolbox
-    from mmswin.runs.exporting import export
+    from mmswin.runs.exporting import export, preparation
 
-    exported = export(cfg, checkpoint, out, size, backbone_only)
+    exported = export(cfg, checkpoint, out, fixed, backbone_only)
     say(f"Wrote {exported.path} ({exported.path.stat().st_size / 1e6:.1f} MB).")
     for name, shape in exported.shapes.items():
         say(f"  {name:12} [{', '.join(map(str, shape))}]")
-    metadata = exported.metadata
-    if "mean" in metadata:
-        order, mean, std = (metadata[key] for key in ("channel_order", "mean", "std"))
-        say(f"Its input is (pixel - {mean}) / {std}, with channels {order}.")
+    say("To prepare an image:")
+    for step in preparation(exported.metadata):
+        say(f"  {step}")
+    if threshold := exported.metadata.get("threshold"):
+        say(f"There is one logit: a pixel is of class 1 where its sigmoid is above {threshold}.")
     shapes = ", ".join("x".join(map(str, shape)) for shape in exported.errors)
     largest = max(exported.errors.values())
     say(f"Checked in ONNX Runtime at {shapes}: the largest error is {largest:.1g}.")
