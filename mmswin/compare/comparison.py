@@ -119,9 +119,9 @@ class Comparison:
         preflight.make_folder(folder, "--work-dir")
         written = []
         for suffix, render in (
+            ("json", tables.as_json),  # first: it shows that the others are a comparison's
             ("md", tables.as_markdown),
             ("csv", tables.as_csv),
-            ("json", tables.as_json),
             ("png", plot.as_png),
         ):
             file = folder / f"{stem}.{suffix}"

@@ -1,7 +1,9 @@
 """A run whose batch, over all its processes, is not the one that its recipe was tuned for."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from mmengine.config import Config
 from mmengine.dist import get_world_size
 from mmengine.hooks import Hook
@@ -11,6 +13,8 @@ from mmswin.errors import ArgumentError, CheckpointError
 from mmswin.runs.adaptation.parts import kind
 
 _STEP_COUNTS = ("begin", "end", "T_max", "milestones", "step_size", "periods", "total_steps")
+_RATES = ("eta_min", "eta_max")  # schedulers' settings that are rates, not factors
+_RECIPE_BATCH = "auto_scale_lr.base_batch_size"
 _RECORD = "total_batch"
 
 
@@ -27,7 +31,7 @@ def _recipe_batch(cfg: Config, flag: str) -> int:
     if not (batch := (cfg.get("auto_scale_lr") or {}).get("base_batch_size")):
         raise ArgumentError(
             f"{flag} needs the recipe's batch, which {cfg.filename} does not state. Add "
-            "--cfg-options auto_scale_lr.base_batch_size=N."
+            f"--cfg-options {_RECIPE_BATCH}=N."
         )
     if "optimizer" not in (cfg.get("optim_wrapper") or {}):
         raise ArgumentError(f"{flag} needs a config with one optim_wrapper.optimizer.")
@@ -49,7 +53,7 @@ def mismatch(cfg: Config) -> str | None:
     )
 
 
-def set_accumulation(cfg: Config, step: int) -> int:
+def _set_accumulation(cfg: Config, step: int) -> int:
     """Make an update of the recipe's batch from steps of ``step`` images. Returns how many."""
     recipe = _recipe_batch(cfg, "--accumulate")
     if recipe % step:
@@ -66,9 +70,16 @@ def set_accumulation(cfg: Config, step: int) -> int:
 def accumulate(cfg: Config) -> str:
     """The recipe's updates, each from several steps. Returns what was done."""
     before, step = _steps_per_update(cfg), step_batch(cfg)
-    steps = set_accumulation(cfg, step)
+    steps = _set_accumulation(cfg, step)
     longer = _stretch_steps(cfg, steps / before)
     return f"an update of {counted(steps * step, 'image')} every {counted(steps, 'step')}{longer}"
+
+
+def accumulate_for_data(cfg: Config, each: int | None, options: Mapping[str, Any]) -> None:
+    """Before ``--data``, which fits the schedule, and only then applies ``options``."""
+    if _RECIPE_BATCH in options:
+        cfg.merge_from_dict({_RECIPE_BATCH: options[_RECIPE_BATCH]})
+    _set_accumulation(cfg, step_batch(cfg, each or options.get("train_dataloader.batch_size")))
 
 
 def scale_rate(cfg: Config) -> str:
@@ -78,10 +89,21 @@ def scale_rate(cfg: Config) -> str:
     if (before := optimiser.get("lr")) is None:
         raise ArgumentError("--scale-lr needs optim_wrapper.optimizer.lr in the config.")
     # The linear rule is SGD's. Adam's steps are normalised, and follow the square root.
-    optimiser.lr = before * (batch / recipe) ** (1 if kind(optimiser) in ("SGD", "LARS") else 0.5)
+    factor = (batch / recipe) ** (1 if kind(optimiser) in ("SGD", "LARS") else 0.5)
+    optimiser.lr = before * factor
+    for each in _schedulers(cfg):
+        if kind(each).endswith("LR"):  # not a momentum's
+            each.update(
+                {key: np.multiply(each[key], factor).tolist() for key in _RATES if each.get(key)}
+            )
     cfg.auto_scale_lr.update(enable=False, base_batch_size=batch)
     longer = _stretch_steps(cfg, recipe / batch)
     return f"a rate of {optimiser.lr:.3g} for {batch}, from {before:g} for {recipe} images{longer}"
+
+
+def _schedulers(cfg: Config) -> list[dict[str, Any]]:
+    given = cfg.get("param_scheduler") or []
+    return [given] if isinstance(given, dict) else list(given)
 
 
 def _stretch_steps(cfg: Config, factor: float) -> str:
@@ -97,8 +119,8 @@ def _stretch_steps(cfg: Config, factor: float) -> str:
     def stretch(settings: dict[str, Any], *keys: str) -> None:
         settings.update({key: stretched(settings[key]) for key in keys if key in settings})
 
-    schedulers = cfg.get("param_scheduler") or []
-    for each in [schedulers] if isinstance(schedulers, dict) else schedulers:
+    schedulers = _schedulers(cfg)
+    for each in schedulers:
         if not each.get("by_epoch", True):
             stretch(each, *_STEP_COUNTS)
             if kind(each).startswith("Exponential"):

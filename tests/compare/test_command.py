@@ -9,6 +9,8 @@ from mmengine.registry import MODELS, DefaultScope
 from mmseg.models import EncoderDecoder
 from torch.utils.flop_counter import FlopCounterMode
 
+from mmswin.compare.earlier import keep_earlier
+from mmswin.compare.report import Report, Row
 from mmswin.runs.config import load_config
 
 CONFIG = "upernet_swin-micro_shapes"
@@ -78,15 +80,50 @@ def test_training_is_alike_for_each_backbone_and_resumes(cli, scenes, monkeypatc
     assert f"{score:.4g} |" in (folder / "results.md").read_text()
     assert (folder / "results.png").stat().st_size
 
+    compare("x-micro")  # the table keeps the other one
+    assert list(csv.DictReader((folder / "results.csv").read_text().splitlines())) == table
+
     # Not even a newcomer to the folder may train under other settings.
     assert "randomness.seed was 0 and is 1" in compare("r-micro", "--seed", 1, fails=True)
     assert len(seen) == 12
 
 
+@pytest.mark.parametrize(
+    ("size", "machine", "flops", "latencies"),
+    [
+        (64, None, 20, [1.0, 2.0]),
+        (64, {"threads": 1}, 20, [1.0, 2.0]),
+        (64, {"threads": 2}, 20, [None, None]),
+        (96, None, None, [None, None]),
+    ],
+)
+def test_earlier_costs_stay_only_where_they_apply(size, machine, flops, latencies):
+    before = [
+        Row("trained", parameters=1, flops=20, latency_seconds=1.0),
+        Row("unfinished", parameters=2, flops=30, latency_seconds=3.0),
+        Row("again", parameters=3, flops=40, latency_seconds=2.0),
+    ]
+    report = Report("c", size, size, [Row("again", parameters=3, flops=40)], machine=machine)
+    earlier = Report("c", 64, 64, before, machine={"threads": 1})
+    keep_earlier(report, earlier, {"trained": {"mIoU": 5.0}}.get)
+    assert [row.backbone for row in report.rows] == ["trained", "again"]
+    assert (report.rows[0].metrics, report.rows[0].flops) == ({"mIoU": 5.0}, flops)
+    assert [row.latency_seconds for row in report.rows] == latencies
+    assert bool(report.machine) == bool(machine or latencies[0])
+
+
+@pytest.mark.parametrize(("name", "flags"), [("costs.png", []), ("results.json", ["--train"])])
+def test_other_files_of_a_reports_name_are_not_replaced(cli, name, flags):
+    Path(name).write_text("[1]")
+    command = ("compare", CONFIG, "--backbones", "r-micro", "--work-dir", ".", *flags)
+    assert f"{name} would be replaced" in cli(*command, fails=True)
+    assert Path(name).read_text() == "[1]"
+
+
 def test_one_refused_backbone_leaves_the_others(cli):
     config = "equivariant-upernet_swin-micro-d4_cpu_ade20k-128x128"
-    flags = ("--no-timing", "--size", 64, "--work-dir", "out")
-    output = cli("compare", config, "--backbones", "r-micro,swin-micro-d4", *flags, fails=True)
+    flags = ("--backbones", "swin-micro-d4", "--no-timing", "--size", 64, "--work-dir", "out")
+    output = cli("compare", config, "--backbones", "r-micro", *flags, fails=True)
     assert "r-micro failed: " in output
     assert [bool(row["flops"]) for row in rows("out/costs.json").values()] == [False, True]
 

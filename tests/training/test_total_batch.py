@@ -9,6 +9,7 @@ from mmengine.optim import OptimWrapper
 from mmengine.registry import PARAM_SCHEDULERS
 
 from mmswin.runs.config import load_config
+from mmswin.runs.total_batch import scale_rate
 
 UPERNET, CASCADE = "upernet_swin-t_160k_ade20k-512x512", "cascade-mask-rcnn_swin-t_fpn_3x_coco"
 
@@ -68,6 +69,23 @@ def test_own_data_is_not_scaled_twice(cli, scenes):
     assert cfg.optim_wrapper.optimizer.lr == 3e-5
     cfg, _ = dry_run(cli, UPERNET, "--data", scenes, "--batch-size", "4", "--accumulate")
     assert (cfg.optim_wrapper.optimizer.lr, cfg.optim_wrapper.accumulative_counts) == (6e-5, 4)
+    stated = ["--cfg-options", "auto_scale_lr.base_batch_size=32"]
+    cfg, _ = dry_run(cli, UPERNET, "--data", scenes, "--batch-size", "4", "--accumulate", *stated)
+    assert (cfg.optim_wrapper.optimizer.lr, cfg.optim_wrapper.accumulative_counts) == (6e-5, 8)
+
+
+@pytest.mark.parametrize(
+    "scheduler",
+    [
+        {"type": "OneCycleLR", "eta_max": 1e-3, "total_steps": 10},
+        {"type": "CosineAnnealingLR", "eta_min": 2e-5, "T_max": 10},
+    ],
+)
+def test_scaling_reaches_the_rates_that_a_scheduler_names(scheduler):
+    cfg = load_config(UPERNET, {"train_dataloader.batch_size": 4, "param_scheduler": [scheduler]})
+    halved = [rate / 2 for rate in rates(cfg, 9)]
+    scale_rate(cfg)
+    assert list(rates(cfg, 9)) == pytest.approx(halved)
 
 
 @pytest.mark.slow

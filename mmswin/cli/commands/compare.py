@@ -20,7 +20,7 @@ _LEAST_SIDE = 32
 def command(
     config: options.ConfigArgument,
     backbones: Annotated[
-        str,
+        list[str],
         typer.Option(
             metavar="NAMES",
             help="With commas: swin-t/s/b/l, swinv2-t/s/b, swin-t-d4, swin-t-c4, "
@@ -81,6 +81,7 @@ def command(
     from mmswin.bench import machine
     from mmswin.compare import choices, tables
     from mmswin.compare.comparison import Comparison
+    from mmswin.compare.earlier import keep_earlier, read_report
     from mmswin.compare.inference import Size
     from mmswin.compare.swap import as_plain
     from mmswin.runs import total_batch
@@ -99,7 +100,7 @@ def command(
         raise ArgumentError(
             "compare runs in one process. For several GPUs, use --write-configs and `mmswin train`."
         )
-    chosen = choices.choose_backbones(backbones, weights or [], scratch)
+    chosen = choices.choose_backbones(",".join(backbones), weights or [], scratch)
     image = Size(*parse_size(size)[::-1]) if size else None
     if image and min(image) < _LEAST_SIDE:
         raise ArgumentError(f"--size needs at least {_LEAST_SIDE} pixels a side; got {size}.")
@@ -111,11 +112,12 @@ def command(
 
     name = find_config(config).stem + (f"_{data.expanduser().resolve().name}" if data else "")
     folder = work_dir or changes.pop("work_dir", None) or Path("work_dirs", "compare", name)
+    stem = "results" if train else "costs"
+    earlier = read_report(Path(folder), stem) if train or work_dir else None
     cfg = as_plain(load_config(config, None if data else changes, Path(folder)))
     if data:  # which scales the rate by itself
         if accumulate:
-            each = adapting.batch_size or changes.get("train_dataloader.batch_size")
-            total_batch.set_accumulation(cfg, total_batch.step_batch(cfg, each))
+            total_batch.accumulate_for_data(cfg, adapting.batch_size, changes)
         data_options.report(for_training.adapt(cfg, data, reading, adapting, changes, skip_bad))
     elif accumulate or scale_lr:
         done = total_batch.accumulate(cfg) if accumulate else total_batch.scale_rate(cfg)
@@ -136,12 +138,14 @@ def command(
     if timing:
         comparison.measure(plan)
     if trainings:
+        if earlier:
+            keep_earlier(report, earlier, trainings.finished)
         for warning in report.warnings():
             warn(warning)
         comparison.train(trainings)
     typer.echo(f"\n{tables.as_text(report)}")
     if train or work_dir:
-        written += comparison.save("results" if train else "costs")
+        written += comparison.save(stem)
     for file in written:
         typer.echo(f"Wrote {file}")
     if any(row.error for row in report.rows):

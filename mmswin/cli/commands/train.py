@@ -75,8 +75,7 @@ def command(
     work_folder.require_free(cfg, resume=resumed, overwrite=overwrite)
     if data:  # which scales the rate by itself
         if accumulate:
-            given = adapting.batch_size or changes.get("train_dataloader.batch_size")
-            total_batch.set_accumulation(cfg, total_batch.step_batch(cfg, given))
+            total_batch.accumulate_for_data(cfg, adapting.batch_size, changes)
         adapt = partial(for_training.adapt, cfg, data, reading, adapting, changes, skip_bad)
         distributed.change_once(cfg, lambda: data_options.report(adapt()))
     elif accumulate or scale_lr:
