@@ -54,6 +54,11 @@ def replace_backbone(
     new = probe.build_empty(model["backbone"])
     if preset.is_resnet and weights and os.path.isfile(weights):
         _require_fitting(weights, new, preset.name)
+    elif preset.is_resnet and weights and weights != preset.weights:
+        notes.append(
+            f"{weights} is no local file, and was not checked. A {type(new).__name__} skips the "
+            "weights that do not fit it."
+        )
     new_maps, _ = _maps({**model, "neck": None}, new)
     if len(new_maps) != len(old_maps):
         raise CannotSwapError(f"it reads {len(old_maps)} maps, and would get {len(new_maps)}")

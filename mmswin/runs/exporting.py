@@ -20,7 +20,7 @@ def export(
     cfg: Config, checkpoint: str, out: Path, size: tuple[int, int] | None, backbone_only: bool
 ) -> Exported:
     datasets = nested_dicts(cfg.get("test_dataloader"))
-    pipeline = next((each["pipeline"] for each in datasets if "pipeline" in each), [])
+    pipeline: list[Any] = next((each["pipeline"] for each in datasets if "pipeline" in each), [])
     steps = [step for step in pipeline if _prepares_pixels(step)]
     first = steps[0] if steps else {}
     if not any(word in kind(first) for word in ("Load", "Read")):
