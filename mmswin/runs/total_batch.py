@@ -75,10 +75,16 @@ def accumulate(cfg: Config) -> str:
     return f"an update of {counted(steps * step, 'image')} every {counted(steps, 'step')}{longer}"
 
 
-def accumulate_for_data(cfg: Config, each: int | None, options: Mapping[str, Any]) -> None:
-    """Before ``--data``, which fits the schedule, and only then applies ``options``."""
+def take_recipe_batch(cfg: Config, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Apply the option that says what ``--data`` scales from, and return those that it obeys."""
     if _RECIPE_BATCH in options:
         cfg.merge_from_dict({_RECIPE_BATCH: options[_RECIPE_BATCH]})
+    return {key: value for key, value in options.items() if key != _RECIPE_BATCH}
+
+
+def accumulate_for_data(cfg: Config, each: int | None, options: Mapping[str, Any]) -> None:
+    """Before ``--data``, which fits the schedule, and only then applies ``options``."""
+    take_recipe_batch(cfg, options)
     _set_accumulation(cfg, step_batch(cfg, each or options.get("train_dataloader.batch_size")))
 
 
@@ -91,14 +97,18 @@ def scale_rate(cfg: Config) -> str:
     # The linear rule is SGD's. Adam's steps are normalised, and follow the square root.
     factor = (batch / recipe) ** (1 if kind(optimiser) in ("SGD", "LARS") else 0.5)
     optimiser.lr = before * factor
+    scale_scheduled_rates(cfg, factor)
+    cfg.auto_scale_lr.update(enable=False, base_batch_size=batch)
+    longer = _stretch_steps(cfg, recipe / batch)
+    return f"a rate of {optimiser.lr:.3g} for {batch}, from {before:g} for {recipe} images{longer}"
+
+
+def scale_scheduled_rates(cfg: Config, factor: float) -> None:
     for each in _schedulers(cfg):
         if kind(each).endswith("LR"):  # not a momentum's
             each.update(
                 {key: np.multiply(each[key], factor).tolist() for key in _RATES if each.get(key)}
             )
-    cfg.auto_scale_lr.update(enable=False, base_batch_size=batch)
-    longer = _stretch_steps(cfg, recipe / batch)
-    return f"a rate of {optimiser.lr:.3g} for {batch}, from {before:g} for {recipe} images{longer}"
 
 
 def _schedulers(cfg: Config) -> list[dict[str, Any]]:

@@ -340,6 +340,23 @@ def test_the_schedule_keeps_its_shape_at_another_length_and_batch(generate):
     assert rates(cfg, 12, 1)[2:] == pytest.approx([1] * 7 + [0.1] * 2 + [0.01])
 
 
+@pytest.mark.parametrize(
+    ("scheduler", "peak", "last"),
+    [
+        ("type='CosineAnnealingLR', eta_min=4e-4", 5e-4, 2e-4),
+        ("type='OneCycleLR', eta_max=8e-3, total_steps=800", 4e-3, 0),
+    ],
+)
+def test_a_schedulers_own_rates_and_length_follow(generate, scheduler, peak, last):
+    text = f"param_scheduler = [dict({scheduler}, by_epoch=False, end=800)]"
+    Path("mine.py").write_text(f"_base_ = {str(find_config(SEGMENTOR))!r}\n{text}")
+    flags = ["--steps", 100, "--batch-size", 2, "--cfg-options", "auto_scale_lr.base_batch_size=8"]
+    cfg, _ = generate("mine.py", sets.write_pairs(Path("d")), *flags)
+    found = rates(cfg, 100, 1)
+    assert (max(found), found[-1]) == pytest.approx((peak, last), abs=1e-6)
+    assert cfg.auto_scale_lr.base_batch_size == 2  # or adapting it again would scale again
+
+
 def test_flags_and_cfg_options_have_the_last_word(generate):
     options = [
         "optim_wrapper.optimizer.lr=0.5",

@@ -16,6 +16,7 @@ from mmswin.runs.adaptation.options import AdaptOptions, Norm
 from mmswin.runs.config import saved_path
 from mmswin.runs.config_text import ReadableConfig, wrapped
 from mmswin.runs.settings import blaming
+from mmswin.runs.total_batch import take_recipe_batch
 
 
 def adapt(
@@ -34,6 +35,7 @@ def adapt(
             f"The new config would replace {cfg.filename}. Choose another --work-dir."
         )
     zoomed = cfg.get(parts.RECORD, {}).get("zoom", 1) * (options.zoom or 1)
+    cfg_options = take_recipe_batch(cfg, cfg_options)
     recipe = schedule.Recipe.of(cfg)
     with overrides.around_adapting(cfg, cfg_options), blaming(f"Cannot adapt {cfg.filename}"):
         dataset = sources.read_for(cfg, folder, reading)

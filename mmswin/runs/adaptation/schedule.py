@@ -13,6 +13,7 @@ from mmswin.errors import ArgumentError
 from mmswin.runs.adaptation import parts
 from mmswin.runs.adaptation.options import AdaptOptions
 from mmswin.runs.settings import nested_dicts
+from mmswin.runs.total_batch import scale_scheduled_rates
 
 _PROCESS_COUNTS = {"pytorch": "WORLD_SIZE", "slurm": "SLURM_NTASKS", "mpi": "OMPI_COMM_WORLD_SIZE"}
 _WARMUPS = ("LinearLR", "ConstantLR", "QuadraticWarmupLR")
@@ -77,8 +78,12 @@ def fit_schedule(
     amount = f"{counted(steps, 'step')} of {counted(batch, 'image')}"
     findings.decide("Schedule", f"{amount}, or {epochs} epoch{'s' * (epochs != '1')} ({flags})")
 
+    optimiser = cfg.optim_wrapper.get("optimizer") or {}
+    own_rate = optimiser.get("lr")
     story = [_scale_rate(cfg, recipe.batch, batch, options.lr, overridden)]
     if cfg.get("param_scheduler") and not any(k.startswith("param_scheduler") for k in overridden):
+        if own_rate:
+            scale_scheduled_rates(cfg, optimiser["lr"] / own_rate)
         run = _Run(length, stretch, steps, per_epoch)
         warmup = _fit_schedulers(cfg, run, recipe.batch / batch, options.warmup)
         story.append(f"{counted(warmup, 'step') if warmup else 'no steps'} of warm-up (--warmup)")
@@ -167,10 +172,10 @@ def _stretch_scheduler(settings: dict[str, Any], begin: int, whole: int, stretch
             "begin", 0
         )
         settings["T_max"] = end - begin if is_whole else stretched(settings["T_max"])
-    if "milestones" in settings:
-        settings["milestones"] = [stretched(each) for each in settings["milestones"]]
-    if "step_size" in settings:
-        settings["step_size"] = stretched(settings["step_size"])
+    for key in settings.keys() & {"milestones", "periods"}:
+        settings[key] = [stretched(each) for each in settings[key]]
+    for key in settings.keys() & {"step_size", "total_steps"}:
+        settings[key] = settings[key] and stretched(settings[key])
     settings.update(
         {key: value for key, value in (("begin", begin), ("end", end)) if key in settings}
     )
