@@ -59,11 +59,19 @@ def assert_same_detections(file, model, images, scale=1.0):
         assert_all_close([scores[own]], [expected.scores])
         assert bool(masks) == ("masks" in expected)
         if masks:
-            size = expected.masks.shape[1:]
-            pasted = paste_masks(masks[0][own].numpy(), boxes[own].numpy() / scale, size)
-            assert expected.masks.any()
-            # A pixel within rounding of the threshold may fall on either side.
-            assert (pasted != expected.masks.numpy()).sum() <= 1e-4 * expected.masks.sum()
+            assert_same_masks(masks[0][own].numpy(), expected)
+
+
+def assert_same_masks(probabilities, expected):
+    """Every pixel agrees, but for those within rounding of the threshold, where CPUs differ."""
+    theirs, boxes = expected.masks.numpy(), expected.bboxes.numpy()
+    surely, perhaps = (
+        paste_masks(probabilities, boxes, theirs.shape[1:], 0.5 + margin)
+        for margin in (5e-6, -5e-6)
+    )
+    assert surely.any()
+    assert theirs[surely].all()
+    assert not theirs[~perhaps].any()
 
 
 def test_the_authors_cascade_on_real_images(assets, tmp_path):
