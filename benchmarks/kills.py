@@ -94,7 +94,7 @@ def recorded_step(folder: Path) -> int:
 
 
 def main(root: Path, wanted: int, rng: random.Random) -> None:
-    from mmswin.runs.scenes import write_scenes
+    from mmswin.cli.scenes import write_scenes
 
     write_scenes(root, "train", SCENES, seed=0)
     write_scenes(root, "val", 2, seed=1)

@@ -22,7 +22,7 @@ import tifffile
 from convert_memory import in_fresh_process
 from PIL import Image
 
-from mmswin.runs.scenes import CLASSES, SIDE
+from mmswin.cli.scenes import CLASSES, SIDE
 
 MODELS = {
     "detection": ("cascade-mask-rcnn_swin-micro_fpn_shapes", "iter_300.pth"),
@@ -117,7 +117,7 @@ def accuracy(demo: Path, scratch: Path) -> None:
 
 def write_large(scene: Path, file: Path) -> None:
     """As many enlarged copies of a scene down and across as the file's name says."""
-    from mmswin.runs.prediction.parts import png
+    from mmswin.inference.parts import png
 
     count, pixels = int(file.stem), np.array(Image.open(scene)).repeat(ZOOM, 0).repeat(ZOOM, 1)
     side = count * len(pixels)

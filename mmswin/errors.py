@@ -1,6 +1,8 @@
 """The errors that a user can put right. The command line prints them without a traceback."""
 
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -66,3 +68,40 @@ def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
             f"{name}={value!r} is not one of {', '.join(map(repr, choices))}."
             + did_you_mean(str(value), choices)
         )
+
+
+@contextmanager
+def as_config_error(what: str) -> Iterator[None]:
+    """Report any failure inside as the config's, since that is what the code inside interprets."""
+    try:
+        yield
+    except MMSwinError:
+        raise
+    except Exception as error:
+        require_space(error)
+        cause = error.args[0] if isinstance(error, KeyError) and error.args else error
+        raise ConfigError(
+            f"{what}: {type(error).__name__}: {cause}\nMMSWIN_TRACEBACK=1 shows where it arose."
+        ) from error
+
+
+@contextmanager
+def reporting_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        require_space(error)
+        raise
+
+
+def require_space(error: Exception) -> None:
+    """A full disk is no fault of the config's, and leaves no room to log a traceback."""
+    if is_full_disk(error):
+        raise RunError(
+            f"The disk or your quota on it is full ({error}). Make room, and run the command "
+            "again. A training's checkpoints are unharmed, and --resume continues it."
+        ) from error
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -28,20 +28,26 @@ TRANSFORMS = Registry(
     "transform", parent=ROOT_TRANSFORMS, scope="mmswin", locations=["mmswin.data.transforms"]
 )
 HOOKS = Registry(
-    "hook", parent=ROOT_HOOKS, scope="mmswin", locations=["mmswin.training.checkpoint_hook"]
+    "hook", parent=ROOT_HOOKS, scope="mmswin", locations=["mmswin.runs.hooks.checkpoint"]
 )
-LOOPS = Registry("loop", parent=ROOT_LOOPS, scope="mmswin", locations=["mmswin.training.loops"])
+LOOPS = Registry("loop", parent=ROOT_LOOPS, scope="mmswin", locations=["mmswin.runs.loops"])
 MODEL_WRAPPERS = Registry(
-    "model_wrapper", parent=ROOT_MODEL_WRAPPERS, scope="mmswin", locations=["mmswin.training"]
+    "model_wrapper",
+    parent=ROOT_MODEL_WRAPPERS,
+    scope="mmswin",
+    locations=["mmswin.runs.processes.sharding"],
 )
 OPTIM_WRAPPERS = Registry(
-    "optim_wrapper", parent=ROOT_OPTIM_WRAPPERS, scope="mmswin", locations=["mmswin.training"]
+    "optim_wrapper",
+    parent=ROOT_OPTIM_WRAPPERS,
+    scope="mmswin",
+    locations=["mmswin.runs.optim.precision"],
 )
 OPTIM_WRAPPER_CONSTRUCTORS = Registry(
     "optimizer wrapper constructor",
     parent=ROOT_CONSTRUCTORS,
     scope="mmswin",
-    locations=["mmswin.training"],
+    locations=["mmswin.runs.optim.groups"],
 )
 # Filled by mmswin.det, which needs mmdet and so comes through a config's custom_imports.
 TASK_UTILS = Registry("task util", parent=ROOT_TASK_UTILS, scope="mmswin", locations=["mmswin"])

@@ -55,7 +55,7 @@ def assets():
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     """A few of the demo's scenes, for the demo's configs."""
-    from mmswin.runs.scenes import write_scenes
+    from mmswin.cli.scenes import write_scenes
 
     root = tmp_path_factory.mktemp("scenes")
     write_scenes(root, "train", 8, seed=0)

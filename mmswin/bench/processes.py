@@ -19,8 +19,8 @@ import torch
 
 import mmswin.compat
 from mmswin.bench.plan import Plan
+from mmswin.config import toolboxes
 from mmswin.errors import SetupError
-from mmswin.runs import toolboxes
 
 Result = TypeVar("Result")
 

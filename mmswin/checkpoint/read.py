@@ -137,3 +137,13 @@ def _torchvision_url(name: str) -> str:
 
 def _is_listable(folder: Path) -> bool:
     return os.path.isdir(folder) and os.access(folder, os.R_OK)
+
+
+def require_checkpoint(checkpoint: str) -> None:
+    """Refuse a mistyped file name at once. URLs and repository ids are left to the loader."""
+    path = Path(checkpoint).expanduser()
+    is_file_name = path.suffix in SUFFIXES
+    if is_file_name and "://" not in checkpoint and not path.exists():
+        beside = sorted(file.name for file in path.parent.glob("*.pth"))
+        hint = f"That folder has {', '.join(beside[-5:])}." if beside else "Check the path."
+        raise ArgumentError(f"The checkpoint {checkpoint} does not exist. {hint}")

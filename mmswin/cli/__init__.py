@@ -13,8 +13,7 @@ import typer
 import mmswin.compat
 from mmswin.cli import commands, console
 from mmswin.cli.options import spell_out
-from mmswin.errors import MMSwinError
-from mmswin.runs.settings import blaming_a_full_disk
+from mmswin.errors import MMSwinError, reporting_full_disk
 
 _PANEL_ORDER = ("Run", "Checkpoints", "Environment")
 
@@ -27,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = spell_out(sys.argv[1:] if arguments is None else arguments)
     rank = console.rank_in_run(arguments)
     try:
-        with console.leaving_it_to_rank_zero(rank), blaming_a_full_disk():
+        with console.leaving_it_to_rank_zero(rank), reporting_full_disk():
             _build_app()(args=arguments, prog_name="mmswin")
     except MMSwinError as error:
         if os.environ.get("MMSWIN_TRACEBACK"):

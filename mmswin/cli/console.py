@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from itertools import pairwise
 
-from mmswin.runs import launchers
+from mmswin import launchers
 
 _JOINT_COMMANDS = ("train", "test")
 _SECONDS_FOR_THE_MAIN_PROCESS = 10

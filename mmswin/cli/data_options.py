@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from mmswin.config.adaptation.options import Norm, Normalize
 from mmswin.data.options import SplitBy, WrongSizes
 from mmswin.errors import ArgumentError
-from mmswin.runs.adaptation.options import Norm, Normalize
 
 if TYPE_CHECKING:
     from mmswin.data.findings import Findings

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mmswin.data.wording import shown
+from mmswin.wording import shown
 
 Device = Annotated[
     str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")

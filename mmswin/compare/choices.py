@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mmswin.bench.plan import parse_names
+from mmswin.checkpoint.read import require_checkpoint
 from mmswin.compare.presets import PRESETS, find_preset
 from mmswin.compare.swap import Weights
 from mmswin.errors import ArgumentError
-from mmswin.runs import preflight
 
 ORIGINAL = "original"  # the config's own backbone
 _CARRIED_OVER = ("model.backbone.in_channels", "model.backbone.with_cp")
@@ -30,7 +30,7 @@ def choose_backbones(names: str, files: Sequence[str], scratch: bool) -> dict[st
             raise ArgumentError(
                 f"--weights takes PRESET=FILE, for a preset among --backbones; got {text!r}."
             )
-        preflight.require_checkpoint(file)
+        require_checkpoint(file)
         # Absolute, so that a run can be continued from any folder.
         path = os.path.expanduser(file)
         chosen[name] = os.path.abspath(path) if os.path.exists(path) else file

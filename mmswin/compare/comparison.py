@@ -18,8 +18,9 @@ from mmswin.compare.report import Report, Row, write_whole
 from mmswin.compare.swap import Weights, forget_weights, host_of, swap
 from mmswin.compare.training import Trainings
 from mmswin.errors import ArgumentError, ConfigError, MMSwinError
+from mmswin.files import make_folder
 from mmswin.runs import preflight
-from mmswin.runs.settings import nested_dicts
+from mmswin.settings import nested_dicts
 
 
 class Comparison:
@@ -51,7 +52,7 @@ class Comparison:
 
     def write_configs(self, folder: Path) -> list[Path]:
         """None replaces a file with other content, which may have been edited."""
-        preflight.make_folder(folder, "--write-configs")
+        make_folder(folder, "--write-configs")
         texts = {
             folder / f"{self.report.config}_{name}.py": cfg.pretty_text
             for name, cfg in self._configs.items()
@@ -77,7 +78,7 @@ class Comparison:
             preflight.require_data(self._cfg, split)
         trainings = Trainings(self._cfg, self._configs)
         trainings.require_same_settings()
-        preflight.make_folder(self._cfg.work_dir, "--work-dir")
+        make_folder(self._cfg.work_dir, "--work-dir")
         self.report.seed = self._cfg.randomness.seed
         return trainings
 
@@ -116,7 +117,7 @@ class Comparison:
 
     def save(self, stem: str) -> list[Path]:
         folder = Path(self._cfg.work_dir)
-        preflight.make_folder(folder, "--work-dir")
+        make_folder(folder, "--work-dir")
         written = []
         for suffix, render in (
             ("json", tables.as_json),  # first: it shows that the others are a comparison's

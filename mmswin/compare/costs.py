@@ -19,9 +19,9 @@ from mmswin.compare import probe
 from mmswin.compare.flops import count_flops, count_parameters
 from mmswin.compare.inference import Size, inference
 from mmswin.compare.swap import host_of
-from mmswin.errors import ConfigError
-from mmswin.runs.adaptation import parts
-from mmswin.runs.settings import blaming, nested_dicts
+from mmswin.config import parts
+from mmswin.errors import ConfigError, as_config_error
+from mmswin.settings import kind, nested_dicts
 
 _DETECTION_SIZE = Size(1280, 800)  # the paper's figures are for it
 
@@ -29,7 +29,7 @@ _DETECTION_SIZE = Size(1280, 800)  # the paper's figures are for it
 def usual_size(cfg: Config) -> Size:
     """The size that the config tests at, in multiples of 32."""
     steps = nested_dicts(cfg.get("test_dataloader") or cfg.get("val_dataloader"))
-    scales = [step.get("scale") for step in steps if "Resize" in parts.kind(step)]
+    scales = [step.get("scale") for step in steps if "Resize" in kind(step)]
     crop = (parts.preprocessor(cfg) or {}).get("size")
     for scale in (*scales, crop and crop[::-1]):
         if isinstance(scale, list | tuple) and all(isinstance(side, int) for side in scale):
@@ -44,7 +44,7 @@ def count(cfg: Config, size: Size) -> dict[str, int]:
     if "language_model" in settings:
         raise ConfigError("This model's cost depends on a text prompt, so it is not measured.")
     channels = probe.input_channels(settings)
-    with probe.in_scope(cfg.default_scope), blaming("Cannot count the model's FLOPs"):
+    with probe.in_scope(cfg.default_scope), as_config_error("Cannot count the model's FLOPs"):
         model = probe.build_empty(settings)
         return {
             "parameters": count_parameters(model),

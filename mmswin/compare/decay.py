@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from torch import nn
 
-from mmswin.data.wording import listed
-from mmswin.runs.adaptation.parts import Settings
+from mmswin.settings import Settings
+from mmswin.wording import listed
 
 # mmengine's default constructor applies norm_decay_mult to these.
 _NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm)

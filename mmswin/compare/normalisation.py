@@ -7,8 +7,8 @@ from typing import Any
 from mmengine.config import Config
 
 from mmswin.compare.refusal import CannotSwapError
-from mmswin.runs.adaptation import parts
-from mmswin.runs.settings import nested_dicts
+from mmswin.config import parts
+from mmswin.settings import kind, nested_dicts
 
 # Other weights' conventions for RGB, which no measurement gives.
 _FLAT_MEANS = ({0}, {127.5}, {128})
@@ -19,7 +19,7 @@ def fit_normalisation(cfg: Config, wanted: Mapping[str, Any]) -> list[str]:
     outer = parts.preprocessor(cfg) or {}
     own = outer.get("data_preprocessor") or outer  # semi-supervised training wraps it
     steps = nested_dicts(cfg.get("train_dataloader"))
-    if not own or any(parts.kind(step) == "Normalize" for step in steps):
+    if not own or any(kind(step) == "Normalize" for step in steps):
         raise CannotSwapError("it does not leave normalising images to model.data_preprocessor")
     if all(_plain(own.get(key)) == _plain(value) for key, value in wanted.items()):
         return []

@@ -5,7 +5,7 @@ import io
 from matplotlib.figure import Figure
 
 from mmswin.compare.report import Report, short_name
-from mmswin.data.wording import shown
+from mmswin.wording import shown
 
 _MARKERS = "osD^vP"
 

@@ -16,8 +16,7 @@ from torch.utils.hooks import RemovableHandle
 
 from mmswin.compare.hollow import HollowMode
 from mmswin.compare.inference import Size, inference
-from mmswin.runs.adaptation.parts import kind
-from mmswin.runs.settings import nested_dicts
+from mmswin.settings import kind, nested_dicts
 
 _SIDE = 512  # SSD needs that much
 

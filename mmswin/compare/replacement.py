@@ -15,7 +15,7 @@ from mmswin.compare.presets import Preset
 from mmswin.compare.refusal import CannotSwapError, refusing
 from mmswin.compare.stages import PYRAMID, Stages, choose_stages, stage_arguments
 from mmswin.errors import CheckpointError, MissingOperatorError
-from mmswin.runs.adaptation.parts import Settings, kind
+from mmswin.settings import Settings, kind
 
 _PYRAMID_MAKERS = ("Feature2Pyramid", "MultiLevelNeck")
 _EXTRAS = ("dcn", "plugins", "conv_cfg", "sac", "multi_grid")

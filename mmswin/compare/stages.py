@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mmswin.compare.presets import Preset
 from mmswin.compare.probe import Map
 from mmswin.compare.refusal import CannotSwapError
-from mmswin.runs.adaptation.parts import kind
+from mmswin.settings import kind
 
 PYRAMID = (4, 8, 16, 32)
 # Their out_indices count the same four stages as the presets' do.

@@ -14,13 +14,12 @@ from mmswin.compare.normalisation import fit_normalisation
 from mmswin.compare.presets import Preset, find_preset
 from mmswin.compare.refusal import CannotSwapError, cause_of
 from mmswin.compare.replacement import replace_backbone
-from mmswin.data.wording import shown
-from mmswin.errors import ArgumentError, ConfigError, MissingOperatorError
-from mmswin.runs import toolboxes
-from mmswin.runs.adaptation.parts import Settings, kind
+from mmswin.config import toolboxes
+from mmswin.config.text import ReadableConfig, wrapped
+from mmswin.errors import ArgumentError, ConfigError, MissingOperatorError, as_config_error
 from mmswin.runs.config import load_config
-from mmswin.runs.config_text import ReadableConfig, wrapped
-from mmswin.runs.settings import blaming, nested_dicts, warn
+from mmswin.settings import Settings, kind, nested_dicts
+from mmswin.wording import shown, warn
 
 Weights = bool | str | os.PathLike[str]
 _TOOLBOXES = ("mmdet", "mmseg")
@@ -75,7 +74,10 @@ def swap(
         toolboxes.require(cfg.default_scope)
         if cfg.default_scope == "mmseg":
             preset = preset.segmentation or preset
-        with probe.in_scope(cfg.default_scope), blaming(f"Cannot put {preset.name} into {source}"):
+        with (
+            probe.in_scope(cfg.default_scope),
+            as_config_error(f"Cannot put {preset.name} into {source}"),
+        ):
             weights = _weights(preset, pretrained)
             notes = replace_backbone(cfg, host_of(cfg), preset, weights, arguments or {})
             if probe.input_channels(host_of(cfg)) == 3:

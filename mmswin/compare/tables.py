@@ -8,7 +8,7 @@ from dataclasses import asdict, fields
 
 from mmswin.bench.tables import format_seconds
 from mmswin.compare.report import Report, Row, short_name
-from mmswin.data.wording import counted, shown
+from mmswin.wording import counted, shown
 
 
 def as_text(report: Report) -> str:

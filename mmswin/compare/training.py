@@ -13,9 +13,10 @@ import torch
 from mmengine.config import Config
 
 from mmswin.compare.report import write_whole
-from mmswin.data.wording import listed, shown
 from mmswin.errors import ArgumentError, RunError
-from mmswin.runs import evaluation, preflight, training
+from mmswin.files import make_folder
+from mmswin.runs import evaluation, training
+from mmswin.wording import listed, shown
 
 RECORD_FILE = "comparison.json"
 _WITHOUT_EFFECT = ("_workers", ".pin_memory", ".with_cp")  # on what is learnt
@@ -55,7 +56,7 @@ class Trainings:
         cfg = copy.deepcopy(self._configs[name])
         cfg.work_dir = str(folder)
         record = {"metrics": None, "shared": self._shared, "own": self._own[name]}
-        preflight.make_folder(folder, "--work-dir")
+        make_folder(folder, "--work-dir")
         write_whole(folder / RECORD_FILE, json.dumps(record, indent=1))
         try:
             resume = "auto" if any(folder.glob("*.pth")) else None

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mmswin.runs.adaptation.parts import Settings, kind
-from mmswin.runs.settings import nested_dicts
+from mmswin.settings import Settings, kind, nested_dicts
 
 
 def first_neck(model: Settings) -> Settings | None:

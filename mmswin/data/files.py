@@ -13,8 +13,8 @@ from pathlib import Path
 
 from mmswin.data import limits
 from mmswin.data.dataset import UNSPLIT
-from mmswin.data.wording import shown
 from mmswin.errors import ArgumentError, DataError
+from mmswin.wording import shown
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".ppm", ".pgm"),

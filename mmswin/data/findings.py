@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from mmswin.data.wording import shown
+from mmswin.wording import shown
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 TOPIC_WIDTH = 15

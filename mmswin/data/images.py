@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from mmswin.data import limits, tiff
-from mmswin.data.wording import shown
 from mmswin.errors import DataError, MMSwinError
+from mmswin.wording import shown
 
 _ORIENTATION = 274
 _CONVERSIONS = {"1": "L", "P": "RGB", "PA": "RGBA", "CMYK": "RGB", "YCbCr": "RGB", "LAB": "RGB"}

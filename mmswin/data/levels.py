@@ -8,8 +8,8 @@ import numpy as np
 
 from mmswin.data.bands import BandReader, has_data
 from mmswin.data.dataset import Dataset, Sample
-from mmswin.data.wording import shown
 from mmswin.errors import DataError
+from mmswin.wording import shown
 
 Range = tuple[float, float]
 _IMAGES = 64

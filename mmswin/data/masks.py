@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from mmswin.data.images import Header, UnreadableError, read_header, read_pixels, reading, upright
-from mmswin.data.wording import listed, shown
 from mmswin.errors import DataError
+from mmswin.wording import listed, shown
 
 IGNORED_LABEL = 255
 # A grey level or palette index, or a colour as "#rrggbb".

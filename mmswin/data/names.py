@@ -12,8 +12,8 @@ from pathlib import Path
 from mmswin.data import limits
 from mmswin.data.files import Listing, composed, read_text
 from mmswin.data.masks import Value
-from mmswin.data.wording import listed, shown
 from mmswin.errors import ArgumentError, DataError
+from mmswin.wording import listed, shown
 
 # Names in the order of their labels, or by the mask value that marks each.
 Legend = list[str] | dict[Value, str]

@@ -13,8 +13,8 @@ from mmswin.data.layouts.mask_classes import Clues
 from mmswin.data.names import given_names
 from mmswin.data.options import Layout, ReadOptions
 from mmswin.data.splitting import complete_split
-from mmswin.data.wording import counted, listed, shown
 from mmswin.errors import ArgumentError, DataError, did_you_mean
+from mmswin.wording import counted, listed, shown
 
 LAYOUT_NAMES = {
     Layout.COCO: "COCO JSON",

@@ -17,8 +17,8 @@ from mmswin.data.images import UnreadableError, upright
 from mmswin.data.levels import value_range
 from mmswin.data.masks import IGNORED_LABEL
 from mmswin.data.shapes import Runs, corners
-from mmswin.data.wording import shown
 from mmswin.errors import ArgumentError
+from mmswin.wording import shown
 
 _CELLS, _COLUMNS = 12, 4
 _SIDE, _GAP, _LINE = 384, 8, 20  # in pixels: a cell, the space around it, a line of text

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from mmswin.data.dataset import SPLITS, Dataset
 from mmswin.data.findings import ERROR, SEVERITIES, WARNING, Findings
 from mmswin.data.options import Layout
-from mmswin.data.wording import counted, shown
+from mmswin.wording import counted, shown
 
 _UNITS = {Layout.COCO: "objects", Layout.MASKS: "pixels", Layout.FOLDERS: "images"}
 _CLASS_ROWS = 200

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from mmswin.data.wording import shown
 from mmswin.errors import SetupError
+from mmswin.wording import shown
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _BITS, _ORIENTATION, _SAMPLES, _PLANES, _FORMAT = 258, 274, 277, 284, 339

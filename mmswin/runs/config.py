@@ -8,16 +8,16 @@ from typing import Any
 
 from mmengine.config import Config
 
+from mmswin.config import toolboxes
+from mmswin.config.overrides import apply_options
+from mmswin.config.parts import RECORD
+from mmswin.config.text import ReadableConfig, leading_comment, saved_path
 from mmswin.data.files import LISTS_FOLDER
-from mmswin.errors import ConfigError
-from mmswin.runs import toolboxes
-from mmswin.runs.adaptation.parts import RECORD
+from mmswin.errors import ConfigError, as_config_error
+from mmswin.files import make_folder, replacing
 from mmswin.runs.catalog import find_config
-from mmswin.runs.config_text import ReadableConfig, leading_comment
-from mmswin.runs.overrides import apply_options
-from mmswin.runs.preflight import make_folder
-from mmswin.runs.settings import blaming, nested_dicts, warn
-from mmswin.training.files import replacing
+from mmswin.settings import nested_dicts
+from mmswin.wording import warn
 
 
 def load_config(
@@ -38,7 +38,7 @@ def load_config(
             f"{path} starts with a byte-order mark, which mmengine cannot read. Save it as plain "
             "UTF-8."
         )
-    with blaming(f"Cannot read the config {path}"):
+    with as_config_error(f"Cannot read the config {path}"):
         cfg = ReadableConfig.of(Config.fromfile(str(path)))
     if "model" not in cfg:
         raise ConfigError(f"{path} defines no model. `mmswin list` shows complete configs.")
@@ -53,11 +53,6 @@ def load_config(
     if cfg.get("default_scope"):
         toolboxes.require(cfg.default_scope)
     return cfg
-
-
-def saved_path(cfg: Config) -> Path:
-    """Where training saves its config."""
-    return Path(cfg.work_dir, f"{Path(cfg.filename or 'config').stem}.py")
 
 
 def save_config(cfg: Config) -> None:

@@ -6,12 +6,12 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.hooks import Hook
 
-from mmswin.errors import ArgumentError
-from mmswin.runs import preflight
-from mmswin.runs.adaptation import parts, views
+from mmswin.checkpoint.read import require_checkpoint
+from mmswin.checkpoint.strict import StrictLoadHook
+from mmswin.config import parts
+from mmswin.config.adaptation import views
+from mmswin.errors import ArgumentError, as_config_error
 from mmswin.runs.runner import build_runner, running
-from mmswin.runs.settings import blaming
-from mmswin.runs.whole_load import WholeLoadHook
 
 
 def use_sliding_windows(cfg: Config) -> None:
@@ -26,7 +26,7 @@ def use_sliding_windows(cfg: Config) -> None:
 
 def use_test_time_augmentation(cfg: Config) -> None:
     if cfg.get("test_dataloader"):
-        with blaming(f"Cannot make views for --tta from {cfg.filename}"):
+        with as_config_error(f"Cannot make views for --tta from {cfg.filename}"):
             views.complete(cfg)
     if not cfg.get("tta_model") or not cfg.get("tta_pipeline"):
         raise ArgumentError(
@@ -41,10 +41,10 @@ def use_test_time_augmentation(cfg: Config) -> None:
 
 def evaluate(cfg: Config, checkpoint: str, hooks: Sequence[Hook] = ()) -> dict[str, Any]:
     """The metrics of ``checkpoint``, which must fill the whole model."""
-    preflight.require_checkpoint(checkpoint)
+    require_checkpoint(checkpoint)
     cfg.load_from, cfg.resume = checkpoint, False
     runner = build_runner(cfg, ["test"])
-    for hook in (WholeLoadHook(checkpoint), *hooks):
+    for hook in (StrictLoadHook(checkpoint), *hooks):
         runner.register_hook(hook)
     with running(runner):
         return runner.test()

@@ -1,7 +1,6 @@
 """Quick checks for the mistakes that would otherwise surface late, obscurely or never."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
@@ -10,12 +9,12 @@ from torch import nn
 
 from mmswin.backbones.base import SwinBackbone
 from mmswin.backbones.deit import DeiT
+from mmswin.checkpoint.strict import unwrapped
 from mmswin.equivariant.vit import EquivariantViT
 from mmswin.errors import ArgumentError, ConfigError, DataError
-from mmswin.runs.distributed import shares_batch_norm
-from mmswin.runs.settings import nested_dicts
-from mmswin.runs.whole_load import unwrapped
-from mmswin.training.groups import BACKBONE_RULES
+from mmswin.runs.optim.groups import BACKBONE_RULES
+from mmswin.runs.processes.distributed import shares_batch_norm
+from mmswin.settings import nested_dicts
 
 _STOCK_CONSTRUCTOR = "DefaultOptimWrapperConstructor"
 
@@ -141,22 +140,3 @@ def require_class_counts(runner: Any) -> None:
 def require_accelerator(flag: str) -> None:
     if get_device() in ("cpu", "mps"):
         raise ArgumentError(f"{flag} needs a GPU, and torch sees none. Leave it out.")
-
-
-def require_checkpoint(checkpoint: str) -> None:
-    """Refuse a mistyped file name at once. URLs and repository ids are left to the loader."""
-    path = Path(checkpoint).expanduser()
-    is_file_name = path.suffix in (".pth", ".pt", ".ckpt", ".bin", ".safetensors")
-    if is_file_name and "://" not in checkpoint and not path.exists():
-        beside = sorted(file.name for file in path.parent.glob("*.pth"))
-        hint = f"That folder has {', '.join(beside[-5:])}." if beside else "Check the path."
-        raise ArgumentError(f"The checkpoint {checkpoint} does not exist. {hint}")
-
-
-def make_folder(folder: str | Path, flag: str) -> None:
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ArgumentError(
-            f"Cannot use {folder} as a folder: {error.strerror}. Choose another {flag}."
-        ) from error

@@ -9,9 +9,9 @@ from mmengine.hooks import Hook
 from mmswin.backbones import SwinTransformer, SwinTransformerV2
 from mmswin.backbones.weights import split_init_cfg
 from mmswin.checkpoint.detect import SwinWeights
+from mmswin.checkpoint.strict import unwrapped
 from mmswin.data import imagenet
 from mmswin.registry import HOOKS
-from mmswin.runs.whole_load import unwrapped
 
 
 @HOOKS.register_module()

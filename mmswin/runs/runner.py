@@ -17,13 +17,14 @@ from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 from torch import nn
 
-from mmswin.errors import MMSwinError, RunError
-from mmswin.runs import distributed, preflight
+from mmswin.checkpoint.strict import unwrapped
+from mmswin.config.total_batch import BatchRecordHook
+from mmswin.errors import MMSwinError, RunError, as_config_error, is_full_disk, require_space
+from mmswin.files import make_folder
+from mmswin.runs import preflight
+from mmswin.runs.processes import distributed
+from mmswin.runs.processes.sharding import ShardedModel
 from mmswin.runs.progress import Meter, ProgressHook
-from mmswin.runs.settings import blaming, is_full_disk, require_space
-from mmswin.runs.total_batch import BatchRecordHook
-from mmswin.runs.whole_load import unwrapped
-from mmswin.training.sharding import ShardedModel
 
 _RUN_NUMBERS = itertools.count(1)
 _TRACE = "The run failed here:"
@@ -105,12 +106,12 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
     for split in splits:
         preflight.require_data(cfg, split)
     preflight.require_composing_constructor(cfg)
-    preflight.make_folder(cfg.work_dir, "--work-dir")
-    with blaming(f"Cannot build {cfg.filename}"):
+    make_folder(cfg.work_dir, "--work-dir")
+    with as_config_error(f"Cannot build {cfg.filename}"):
         runner = RUNNERS.build(cfg) if "runner_type" in cfg else _BriefRunner.from_cfg(cfg)
     preflight.require_widths(cfg, unwrapped(runner.model))
     for split in splits:
-        with blaming(f"Cannot prepare the {split} data and loop of {cfg.filename}"):
+        with as_config_error(f"Cannot prepare the {split} data and loop of {cfg.filename}"):
             preflight.require_samples(runner, split)
     if "train" in splits:
         runner.register_hook(BatchRecordHook())

@@ -9,21 +9,22 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmswin.backbones.base import SwinBackbone
-from mmswin.errors import ArgumentError
-from mmswin.runs import distributed, preflight, work_folder
-from mmswin.runs.adaptation.mismatch import TrainedInputsHook
+from mmswin.checkpoint.read import require_checkpoint
+from mmswin.checkpoint.strict import unwrapped
+from mmswin.config.adaptation.mismatch import TrainedInputsHook
+from mmswin.errors import ArgumentError, as_config_error
+from mmswin.runs import preflight, work_folder
 from mmswin.runs.config import save_config
-from mmswin.runs.curves import CurvesHook
-from mmswin.runs.divergence import DivergenceHook
-from mmswin.runs.resuming import EarlyStopRecordHook, ResumeHook
+from mmswin.runs.files import POINTER, point_to
+from mmswin.runs.hooks.checkpoint import CheckpointHook
+from mmswin.runs.hooks.curves import CurvesHook
+from mmswin.runs.hooks.divergence import DivergenceHook
+from mmswin.runs.hooks.resuming import EarlyStopRecordHook, ResumeHook
+from mmswin.runs.hooks.signals import SignalHook
+from mmswin.runs.processes import distributed
 from mmswin.runs.run_settings import assign, run_settings
 from mmswin.runs.runner import build_runner, running
-from mmswin.runs.settings import blaming
-from mmswin.runs.signals import SignalHook
-from mmswin.runs.whole_load import unwrapped
 from mmswin.runs.work_folder import Resumed, last_checkpoint
-from mmswin.training.checkpoint_hook import CheckpointHook
-from mmswin.training.files import POINTER, point_to
 
 
 class Trained(NamedTuple):
@@ -93,7 +94,7 @@ def train(cfg: Config, *, resume: str | None = None, overwrite: bool = False) ->
 
 
 def _require_starting_point(load_from: str, displaced: list[Path]) -> None:
-    preflight.require_checkpoint(load_from)
+    require_checkpoint(load_from)
     if Path(load_from).expanduser().resolve() in [file.resolve() for file in displaced]:
         raise ArgumentError(
             f"load_from={load_from} is among the checkpoints that --overwrite would delete. Copy "
@@ -110,7 +111,7 @@ def _build(cfg: Config, resumed: Resumed | None) -> Runner:
     finally:
         assign(cfg, changes, as_given)
     preflight.require_class_counts(runner)
-    with blaming(f"Cannot build the optimiser of {cfg.filename}"):
+    with as_config_error(f"Cannot build the optimiser of {cfg.filename}"):
         runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
     _skip_overwritten_pretraining(runner)
     assign(runner.cfg, changes, as_given)  # so that the saved config starts the same run again

@@ -13,10 +13,11 @@ from mmengine.dist import is_main_process
 from mmengine.runner import CheckpointLoader
 
 from mmswin.checkpoint.files import read_file
+from mmswin.checkpoint.read import require_checkpoint
 from mmswin.errors import ArgumentError, CheckpointError
-from mmswin.runs import preflight
-from mmswin.runs.settings import warn
-from mmswin.training.files import POINTER, numbered_checkpoints
+from mmswin.files import make_folder
+from mmswin.runs.files import POINTER, numbered_checkpoints
+from mmswin.wording import warn
 
 
 class Resumed(NamedTuple):
@@ -41,7 +42,7 @@ def last_checkpoint(work_dir: str | Path) -> Path | None:
 def find_resumed(resume: str, cfg: Config) -> Resumed | None:
     """``resume`` is a checkpoint, a work folder, or ``'auto'`` for the config's own."""
     if resume != "auto" and not Path(resume).is_dir():
-        preflight.require_checkpoint(resume)
+        require_checkpoint(resume)
         if "://" not in resume and not Path(resume).expanduser().exists():
             raise ArgumentError(f"--resume {resume}: there is no such folder. Check the path.")
         return _read(resume)
@@ -105,7 +106,7 @@ def locked(work_dir: str | Path) -> Iterator[None]:
     if not is_main_process():
         yield
         return
-    preflight.make_folder(work_dir, "--work-dir")
+    make_folder(work_dir, "--work-dir")
     try:
         lock = Path(work_dir, ".lock").open("a")  # noqa: SIM115
     except OSError as error:

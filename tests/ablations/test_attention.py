@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import mmswin
 from mmswin.bench.memory import SavedTensors
 from mmswin.errors import ConfigError, MMSwinError
+from mmswin.explain.attention.weights import attention_at, require_ordinary_swin
 from mmswin.layers import WindowAttention
 from mmswin.layers.ablations import sliding
-from mmswin.runs.attention.weights import attention_at, require_ordinary_swin
 from tests.ablations.variants import ALL, each, swin
 from tests.helpers import assert_all_close
 

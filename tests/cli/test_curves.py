@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from mmswin.runs import curves
+from mmswin.runs.hooks import curves
 
 pytestmark = pytest.mark.slow
 

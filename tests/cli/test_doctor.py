@@ -4,7 +4,7 @@ import sys
 import pytest
 import torch
 
-from mmswin.runs.toolboxes import remedy
+from mmswin.config.toolboxes import remedy
 from tests.helpers import run
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from mmswin.cli.options import spell_out
+from mmswin.config.overrides import parse_options
 from mmswin.runs.catalog import shipped_configs
 from mmswin.runs.config import load_config
-from mmswin.runs.overrides import parse_options
 
 CONFIG = "upernet_swin-micro_shapes"
 DETECTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes"

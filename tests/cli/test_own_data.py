@@ -17,10 +17,10 @@ from mmengine.config import Config
 from mmengine.optim import OptimWrapper
 from mmengine.registry import DATASETS, METRICS, PARAM_SCHEDULERS, init_default_scope
 
+from mmswin.config.text import config_text
 from mmswin.runs.catalog import find_config
 from mmswin.runs.config import load_config
-from mmswin.runs.config_text import config_text, read_settings
-from mmswin.runs.settings import nested_dicts
+from mmswin.settings import nested_dicts, read_settings
 from tests.data import sets
 from tests.helpers import data_root
 

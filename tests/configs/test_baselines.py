@@ -10,8 +10,8 @@ from mmswin.backbones import DeiT
 from mmswin.errors import ConfigError
 from mmswin.runs import preflight
 from mmswin.runs.config import load_config
-from mmswin.runs.settings import nested_dicts
 from mmswin.runs.training import train
+from mmswin.settings import nested_dicts
 from tests.configs.test_real_images import logged, shrink_the_work, two_steps
 from tests.helpers import data_root
 

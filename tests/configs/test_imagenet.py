@@ -14,10 +14,10 @@ from safetensors.torch import load_file
 
 from mmswin.data import imagenet
 from mmswin.errors import DataError
+from mmswin.inference.predictor import Predictor
 from mmswin.runs.catalog import shipped_configs
 from mmswin.runs.config import load_config
 from mmswin.runs.evaluation import use_test_time_augmentation
-from mmswin.runs.prediction.predictor import Predictor
 from mmswin.runs.runner import build_runner
 from tests.helpers import assert_all_close, randomise
 

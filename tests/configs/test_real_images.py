@@ -12,8 +12,8 @@ from PIL import Image
 
 from mmswin.runs.config import load_config
 from mmswin.runs.runner import build_runner
-from mmswin.runs.settings import nested_dicts
 from mmswin.runs.training import train
+from mmswin.settings import nested_dicts
 from tests.det.families import FAMILIES, WITH_MASKS, shrunk
 from tests.helpers import assert_all_close, data_root, randomise
 

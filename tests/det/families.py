@@ -2,9 +2,9 @@
 
 from mmengine.registry import MODELS, DefaultScope
 
-from mmswin.runs.adaptation import sizes
+from mmswin.config.adaptation import sizes
 from mmswin.runs.config import load_config
-from mmswin.runs.settings import nested_dicts
+from mmswin.settings import nested_dicts
 from tests.helpers import SMALL, randomise
 
 WITH_MASKS = ["mask-rcnn", "htc++"]

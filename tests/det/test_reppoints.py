@@ -15,11 +15,11 @@ from mmengine.structures import InstanceData
 from safetensors.torch import load_file
 
 from mmswin.compare.flops import count_flops, count_parameters
+from mmswin.config.adaptation.sizes import zoom
 from mmswin.det.reppoints import NearestPointAssigner
 from mmswin.det.reppoints.criterion import Maps
 from mmswin.det.reppoints.layers import PointConv
 from mmswin.errors import MMSwinError
-from mmswin.runs.adaptation.sizes import zoom
 from mmswin.runs.config import load_config
 from mmswin.runs.training import train
 from tests.configs.test_real_images import two_steps

@@ -10,9 +10,9 @@ from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 
+from mmswin.config.adaptation.heads import set_class_count
 from mmswin.det.tta import MultiViewDetector, regions
 from mmswin.det.tta.pooling import pool
-from mmswin.runs.adaptation.heads import set_class_count
 from mmswin.runs.evaluation import use_test_time_augmentation
 from tests.det.families import FAMILIES, WITH_MASKS, random_detector, shrunk
 

@@ -6,10 +6,10 @@ import tifffile
 import torch
 from mmengine.config import Config
 
+from mmswin.config.parts import preprocessor
 from mmswin.export.description import normalisation
-from mmswin.runs.adaptation.parts import preprocessor
+from mmswin.inference.predictor import Predictor
 from mmswin.runs.catalog import shipped_configs
-from mmswin.runs.prediction.predictor import Predictor
 from tests.checkpoint.test_recipes import _restore_scope, build  # noqa: F401
 from tests.export.files import OnnxFile
 from tests.helpers import assert_all_close, randomise

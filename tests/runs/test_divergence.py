@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from mmswin.errors import RunError
-from mmswin.runs import divergence
+from mmswin.runs.hooks import divergence
 from mmswin.runs.training import train
 from mmswin.runs.work_folder import last_checkpoint
 from tests.runs.accidents import checkpoints, small_run, weights

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from mmswin.errors import ArgumentError, RunError
-from mmswin.runs.signals import Interrupted
+from mmswin.runs.hooks.signals import Interrupted
 from mmswin.runs.training import train
 from tests.helpers import ROOT
 from tests.runs.accidents import assert_same_weights, checkpoints, small_run, weights

@@ -12,9 +12,9 @@ from mmengine.runner import CheckpointLoader
 from mmengine.visualization import LocalVisBackend
 
 from mmswin.errors import ArgumentError, CheckpointError, RunError
-from mmswin.runs import divergence
+from mmswin.runs.hooks import divergence
+from mmswin.runs.hooks.signals import Interrupted
 from mmswin.runs.run_settings import run_settings
-from mmswin.runs.signals import Interrupted
 from mmswin.runs.training import train
 from mmswin.runs.work_folder import displaced, find_resumed, last_checkpoint
 from tests.runs.accidents import checkpoints, small_run, weights
@@ -160,5 +160,5 @@ def test_a_disk_that_the_logs_fill_is_blamed(scenes, tmp_path, monkeypatch, capf
 
 def test_any_command_blames_a_full_disk(cli, monkeypatch):
     full = mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left on device"))
-    monkeypatch.setattr("mmswin.runs.scenes.write_scenes", full)
+    monkeypatch.setattr("mmswin.cli.scenes.write_scenes", full)
     assert "error: The disk or your quota on it is full" in cli("demo", fails=True)

@@ -16,7 +16,7 @@ import torch
 from mmengine.config import Config
 from mmengine.device import get_device
 
-from mmswin.runs import distributed
+from mmswin.runs.processes import distributed
 
 needs_fork = pytest.mark.skipif(
     sys.platform != "linux" or get_device() != "cpu",
@@ -91,7 +91,7 @@ def _import_once():
     import torch.distributed.fsdp  # noqa: F401
 
     import mmswin.cli
-    import mmswin.runs.adaptation.for_training
+    import mmswin.config.adaptation.for_training
     import mmswin.runs.training
 
     with pytest.raises(SystemExit):

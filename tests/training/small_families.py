@@ -4,9 +4,9 @@ import torch
 from mmengine.registry import MODELS, DefaultScope
 from mmengine.structures import PixelData
 
+from mmswin.runs.batches import seed_generators
 from mmswin.runs.config import load_config
-from mmswin.runs.settings import nested_dicts
-from mmswin.training.batches import seed_generators
+from mmswin.settings import nested_dicts
 from tests.helpers import SMALL
 
 _SWIN = {**SMALL, "arch": None, "depths": (1, 1, 1, 1), "drop_path_rate": 0.1}

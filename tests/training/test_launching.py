@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mmswin.runs import launchers
+from mmswin import launchers
 from tests.helpers import ROOT, run
 from tests.training.ranks import free_port
 

@@ -11,7 +11,7 @@ from mmengine.structures import InstanceData
 from torch import nn
 
 from mmswin.runs.config import load_config
-from mmswin.training.precision import HalfLayers, use_mixed_precision
+from mmswin.runs.optim.precision import HalfLayers, use_mixed_precision
 from tests.helpers import needs_cpu_half
 
 DETECTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes"

@@ -12,12 +12,14 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
 from mmswin.errors import RunError
-from mmswin.runs import distributed, divergence, evaluation
-from mmswin.runs.signals import Interrupted
+from mmswin.runs import evaluation
+from mmswin.runs.hooks import divergence
+from mmswin.runs.hooks.signals import Interrupted
+from mmswin.runs.loops import _seed_step
+from mmswin.runs.optim.pending_gradients import PendingGradients
+from mmswin.runs.optim.precision import use_mixed_precision
+from mmswin.runs.processes import distributed
 from mmswin.runs.training import train
-from mmswin.training.loops import _seed_step
-from mmswin.training.pending_gradients import PendingGradients
-from mmswin.training.precision import use_mixed_precision
 from tests.helpers import needs_cpu_half
 from tests.runs.accidents import assert_same_weights, checkpoints, small_run, weights
 from tests.training.ranks import FEW_PARAMETERS, WRAPPERS, in_ranks, needs_fork

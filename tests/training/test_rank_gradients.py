@@ -13,11 +13,11 @@ from mmengine.registry import MODELS, DefaultScope
 
 import mmswin
 from mmswin.errors import ArgumentError
-from mmswin.runs import distributed
+from mmswin.runs.batches import seed_generators
 from mmswin.runs.config import load_config
-from mmswin.training import ShardedModel
-from mmswin.training.batches import seed_generators
-from mmswin.training.blocks import blocks_of
+from mmswin.runs.optim.blocks import blocks_of
+from mmswin.runs.processes import distributed
+from mmswin.runs.processes.sharding import ShardedModel
 from tests.helpers import randomise
 from tests.training.ranks import WRAPPERS, in_ranks, needs_fork
 from tests.training.small_families import FAMILIES, batch_for, small_model

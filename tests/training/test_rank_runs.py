@@ -15,10 +15,11 @@ from mmengine.config import Config
 from mmengine.registry import MODELS, DefaultScope
 
 from mmswin.cli import main
+from mmswin.config.adaptation import sources
 from mmswin.errors import CheckpointError, RunError
-from mmswin.runs import distributed, evaluation, training
-from mmswin.runs.adaptation import sources
+from mmswin.runs import evaluation, training
 from mmswin.runs.config import load_config
+from mmswin.runs.processes import distributed
 from tests.training.ranks import FEW_PARAMETERS, WRAPPERS, in_ranks, needs_fork
 
 pytestmark = [pytest.mark.slow, needs_fork]

@@ -8,8 +8,8 @@ from mmengine.config import Config
 from mmengine.optim import OptimWrapper
 from mmengine.registry import PARAM_SCHEDULERS
 
+from mmswin.config.total_batch import scale_rate
 from mmswin.runs.config import load_config
-from mmswin.runs.total_batch import scale_rate
 
 UPERNET, CASCADE = "upernet_swin-t_160k_ade20k-512x512", "cascade-mask-rcnn_swin-t_fpn_3x_coco"
 

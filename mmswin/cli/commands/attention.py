@@ -33,13 +33,13 @@ def command(
     if not image.is_file():
         raise ArgumentError(f"The image {image} is not a file.")
 
+    from mmswin.config.overrides import parse_options
     from mmswin.runs.config import load_config
-    from mmswin.runs.overrides import parse_options
 
     cfg = load_config(config, parse_options(cfg_options or []))  # which checks for the toolbox
-    from mmswin.runs.attention.writing import write_attention
-    from mmswin.runs.prediction.predictor import Predictor
-    from mmswin.runs.prediction.tiling import TileOptions
+    from mmswin.explain.attention.writing import write_attention
+    from mmswin.inference.predictor import Predictor
+    from mmswin.inference.tiling import TileOptions
 
     predictor = Predictor(cfg, checkpoint, device)
     tiles = TileOptions(tile, tile_scale, tile_overlap)

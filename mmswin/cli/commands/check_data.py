@@ -49,7 +49,7 @@ def command(
     from mmswin.data.findings import ERROR
     from mmswin.data.reading import read_dataset
     from mmswin.data.sheet import draw_sheet, place_sheet
-    from mmswin.data.wording import shown
+    from mmswin.wording import shown
 
     try:
         sheet = place_sheet(folder, out)

@@ -14,7 +14,7 @@ from mmswin.errors import ArgumentError, require_choice
 
 if TYPE_CHECKING:
     from mmswin.equivariant.measure import Errors
-    from mmswin.runs.equivariance.check import Report
+    from mmswin.explain.equivariance.check import Report
 
 PANEL = "Run"
 
@@ -56,11 +56,11 @@ def command(
     import torch
 
     from mmswin.bench.plan import parse_size
+    from mmswin.config.overrides import parse_options
+    from mmswin.explain.equivariance.check import TOLERANCES, check
+    from mmswin.explain.equivariance.picture import draw, require_target
+    from mmswin.explain.equivariance.subject import Subject, without_symmetry
     from mmswin.runs.config import load_config
-    from mmswin.runs.equivariance.check import TOLERANCES, check
-    from mmswin.runs.equivariance.picture import draw, require_target
-    from mmswin.runs.equivariance.subject import Subject, without_symmetry
-    from mmswin.runs.overrides import parse_options
 
     require_choice("--dtype", dtype, TOLERANCES)
     if (baseline or baseline_checkpoint) and not out:

@@ -8,9 +8,9 @@ import typer
 
 from mmswin.bench.plan import Plan, parse_size
 from mmswin.cli import data_options, options
+from mmswin.config.adaptation.options import AdaptOptions
 from mmswin.data.options import ReadOptions
 from mmswin.errors import ArgumentError
-from mmswin.runs.adaptation.options import AdaptOptions
 
 PANEL = "Run"
 _LEAST_SIDE = 32
@@ -84,13 +84,13 @@ def command(
     from mmswin.compare.earlier import keep_earlier, read_report
     from mmswin.compare.inference import Size
     from mmswin.compare.swap import as_plain
-    from mmswin.runs import total_batch
-    from mmswin.runs.adaptation import for_training
+    from mmswin.config import total_batch
+    from mmswin.config.adaptation import for_training
+    from mmswin.config.overrides import parse_options
     from mmswin.runs.catalog import find_config
     from mmswin.runs.config import load_config
-    from mmswin.runs.overrides import parse_options
-    from mmswin.runs.settings import warn
-    from mmswin.training.precision import use_mixed_precision
+    from mmswin.runs.optim.precision import use_mixed_precision
+    from mmswin.wording import warn
 
     if accumulate and scale_lr:
         raise ArgumentError("Give --accumulate or --scale-lr, not both.")

@@ -17,6 +17,6 @@ def command(
     ] = None,
 ) -> None:
     """Train and evaluate a small detector and segmentor on generated scenes, in minutes."""
-    from mmswin.runs.demo import run_demo
+    from mmswin.cli.demo import run_demo
 
     run_demo(work_dir, steps, typer.echo)

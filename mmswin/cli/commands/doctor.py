@@ -10,7 +10,7 @@ _COLOURS = {"ok": "green", "off": "yellow", "broken": "red"}
 
 def command() -> None:
     """Show versions, back ends and active repairs, and the remedy for what is broken."""
-    from mmswin.runs.diagnosis import SECTIONS
+    from mmswin.cli.diagnosis import SECTIONS
 
     broken = []
     for title, examine in SECTIONS.items():

@@ -26,14 +26,14 @@ def command(
     cfg_options: options.CfgOptions = None,
 ) -> None:
     """Write a model as ONNX for any batch, height and width, once ONNX Runtime agrees with it."""
+    from mmswin.config.overrides import parse_options
     from mmswin.export.recording import require_onnx
     from mmswin.runs.config import load_config
-    from mmswin.runs.overrides import parse_options
 
     fixed = parse_size(size) if size else None
     require_onnx()
     cfg = load_config(config, parse_options(cfg_options or []))  # which checks for the toolbox
-    from mmswin.runs.exporting import export, preparation
+    from mmswin.inference.exporting import export, preparation
 
     exported = export(cfg, checkpoint, out, fixed, backbone_only)
     say(f"Wrote {exported.path} ({exported.path.stat().st_size / 1e6:.1f} MB).")

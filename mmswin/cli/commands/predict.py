@@ -36,15 +36,15 @@ def command(
     cfg_options: options.CfgOptions = None,
 ) -> None:
     """Write predictions as pictures, JSON, COCO results and label PNGs. Large images are tiled."""
+    from mmswin.config.overrides import parse_options
+    from mmswin.inference.sources import find_images
     from mmswin.runs.config import load_config
-    from mmswin.runs.overrides import parse_options
-    from mmswin.runs.prediction.sources import find_images
 
     files = find_images(images)
     cfg = load_config(config, parse_options(cfg_options or []))  # which checks for the toolbox
-    from mmswin.runs.prediction.predictor import Predictor
-    from mmswin.runs.prediction.tiling import TileOptions
-    from mmswin.runs.prediction.writing import Options, predict
+    from mmswin.inference.predictor import Predictor
+    from mmswin.inference.tiling import TileOptions
+    from mmswin.inference.writing import Options, predict
 
     chosen = Options(score_thr, top_k, TileOptions(tile, tile_scale, tile_overlap), annotations)
     outcomes = predict(Predictor(cfg, checkpoint, device), files, out, chosen, image_options.say)

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from mmswin.cli import data_options, options
+from mmswin.config.adaptation.options import Split
 from mmswin.data.options import ReadOptions
-from mmswin.runs.adaptation.options import Split
 
 PANEL = "Run"
 
@@ -36,11 +36,12 @@ def command(
     from mmengine.dist import is_main_process
     from mmengine.hooks import Hook
 
-    from mmswin.runs import distributed, evaluation
-    from mmswin.runs.adaptation import for_testing, mismatch
+    from mmswin.config.adaptation import for_testing, mismatch
+    from mmswin.config.overrides import parse_options
+    from mmswin.runs import evaluation
     from mmswin.runs.config import load_config
-    from mmswin.runs.overrides import parse_options
-    from mmswin.training.precision import HalfPrecisionTestHook
+    from mmswin.runs.optim.precision import HalfPrecisionTestHook
+    from mmswin.runs.processes import distributed
 
     changes = parse_options(cfg_options or [])
     cfg = load_config(config, None if data else changes, work_dir, data)

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from mmswin.cli import data_options, options
+from mmswin.config.adaptation.options import AdaptOptions
 from mmswin.data.options import ReadOptions
 from mmswin.errors import ArgumentError
-from mmswin.runs.adaptation.options import AdaptOptions
 
 PANEL = "Run"
 
@@ -58,13 +58,16 @@ def command(
     """Train a model."""
     from mmengine.dist import is_main_process
 
+    from mmswin.config import total_batch
+    from mmswin.config.adaptation import for_training
+    from mmswin.config.overrides import parse_options
+    from mmswin.config.text import saved_path
     from mmswin.data.findings import TOPIC_WIDTH
-    from mmswin.runs import distributed, total_batch, training, work_folder
-    from mmswin.runs.adaptation import for_training
-    from mmswin.runs.config import load_config, save_config, saved_path
-    from mmswin.runs.overrides import parse_options
-    from mmswin.runs.settings import warn
-    from mmswin.training.precision import use_mixed_precision
+    from mmswin.runs import training, work_folder
+    from mmswin.runs.config import load_config, save_config
+    from mmswin.runs.optim.precision import use_mixed_precision
+    from mmswin.runs.processes import distributed
+    from mmswin.wording import warn
 
     if accumulate and scale_lr:
         raise ArgumentError("Give --accumulate or --scale-lr, not both.")

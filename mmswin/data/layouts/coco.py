@@ -15,8 +15,8 @@ from mmswin.data.layouts.coco_json import CocoFile, key_of, parse
 from mmswin.data.layouts.coco_objects import fit_to_image, parse_instance, stated_size
 from mmswin.data.options import Layout, ReadOptions
 from mmswin.data.scanning import scan
-from mmswin.data.wording import counted, listed, shown
 from mmswin.errors import DataError
+from mmswin.wording import counted, listed, shown
 
 # COCO's own folder has these beside its instances.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from urllib.parse import unquote
 
 from mmswin.data.files import IMAGE_WORDS, folded, is_mask_folder, split_named, words
-from mmswin.data.wording import listed, shown
 from mmswin.errors import DataError
+from mmswin.wording import listed, shown
 
 
 class ImageFinder:

@@ -10,8 +10,8 @@ from mmswin.data import limits
 from mmswin.data.files import read_text
 from mmswin.data.names import class_name
 from mmswin.data.shapes import polygons_of
-from mmswin.data.wording import shown
 from mmswin.errors import DataError
+from mmswin.wording import shown
 
 
 class CocoFile(NamedTuple):

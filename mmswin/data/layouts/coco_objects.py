@@ -9,7 +9,7 @@ from mmswin.data.findings import Fault, Findings
 from mmswin.data.images import Header
 from mmswin.data.options import WrongSizes
 from mmswin.data.shapes import Box, Move, Runs
-from mmswin.data.wording import shown
+from mmswin.wording import shown
 
 _SLACK = 1.0  # pixels by which rounding may put a box outside its image
 

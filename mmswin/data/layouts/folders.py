@@ -11,8 +11,8 @@ from mmswin.data.images import read_header
 from mmswin.data.names import class_name
 from mmswin.data.options import Layout, ReadOptions
 from mmswin.data.scanning import scan
-from mmswin.data.wording import shown
 from mmswin.errors import DataError
+from mmswin.wording import shown
 
 _Groups = dict[str, list[str]]
 _Labelled = dict[str, tuple[str, str]]  # each file's class and split

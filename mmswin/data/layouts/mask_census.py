@@ -9,8 +9,8 @@ import numpy as np
 
 from mmswin.data.images import Header, read_header
 from mmswin.data.masks import Mask, as_colours, distances, read_mask, runs_in, value_of
-from mmswin.data.wording import listed
 from mmswin.errors import DataError
+from mmswin.wording import listed
 
 _MOST_VALUES = 1024  # kept for one mask; a photograph in its place would have 100,000
 _PATCH = np.ones((5, 5), np.uint8)

@@ -11,8 +11,8 @@ from mmswin.data.findings import Fault, Findings
 from mmswin.data.layouts.mask_census import Census, are_colours, find_codes
 from mmswin.data.masks import MaskCoding, Value, code_of, distances, value_of
 from mmswin.data.names import Legend, parse_value
-from mmswin.data.wording import counted, listed, shown
 from mmswin.errors import DataError
+from mmswin.wording import counted, listed, shown
 
 _IGNORED_NAMES = ("unlabeled", "unlabelled", "void", "ignore", "ignored", "__ignore__", "nodata")
 _VOC_BORDER = "#e0e0c0"

@@ -22,8 +22,8 @@ from mmswin.data.files import (
 )
 from mmswin.data.findings import Fault, Findings
 from mmswin.data.options import ReadOptions
-from mmswin.data.wording import listed, shown
 from mmswin.errors import ArgumentError, DataError
+from mmswin.wording import listed, shown
 
 _ROLE = "|".join(sorted(IMAGE_WORDS | MASK_WORDS))
 _MASK_AFFIX = re.compile(r"^({0})[-_. ]|[-_. ]({0})$".format("|".join(sorted(MASK_WORDS))))

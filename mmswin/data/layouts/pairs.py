@@ -14,7 +14,7 @@ from mmswin.data.masks import IGNORED_LABEL
 from mmswin.data.names import VOC_CLASSES, find_names, given_names
 from mmswin.data.options import Layout, ReadOptions, WrongSizes
 from mmswin.data.scanning import decoding_threads, scan
-from mmswin.data.wording import shown
+from mmswin.wording import shown
 
 _ADE_NAME = re.compile(r"ADE_(train|val)_\d{8}")
 _VOC_NAME = re.compile(r"20(0[789]|1[012])_\d{6}")

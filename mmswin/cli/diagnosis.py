@@ -1,0 +1,119 @@
+"""What ``mmswin doctor`` finds out about the environment. It must run when torch itself cannot."""
+
+import platform
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+from importlib.util import find_spec
+from typing import Literal, NamedTuple
+
+import mmswin
+import mmswin.compat
+from mmswin.compat import startup_hook
+from mmswin.config import toolboxes
+from mmswin.errors import SetupError
+
+_REQUIRED = ("torch", "mmengine")
+_OPTIONAL = ("torchvision", "mmcv", "mmdet", "mmseg", "mmpretrain")
+
+
+class Finding(NamedTuple):
+    state: Literal["ok", "off", "broken"]
+    name: str
+    detail: str
+
+
+def packages() -> Iterator[Finding]:
+    yield Finding("ok", "python", f"{platform.python_version()} at {sys.executable}")
+    yield Finding("ok", "mmswin", mmswin.__version__)
+    for package in (*_REQUIRED, *_OPTIONAL):
+        if package in _OPTIONAL and find_spec(package) is None:
+            extra = toolboxes.EXTRAS.get(package)
+            how = f"; to add it, run `pip install '.[{extra}]'` in mmswin's folder" if extra else ""
+            yield Finding("off", package, f"not installed{how}")
+            continue
+        try:
+            toolboxes.require(package)
+        except SetupError as error:
+            yield Finding("broken", package, str(error))
+        else:
+            yield Finding("ok", package, str(sys.modules[package].__version__))
+    if _is_installed("mmcv") and _is_installed("mmcv-lite"):
+        yield Finding(
+            "broken",
+            "mmcv-lite",
+            "mmcv and mmcv-lite have overwritten each other's files. "
+            "Run `pip uninstall mmcv mmcv-lite`, then install one of them.",
+        )
+
+
+def operators() -> Iterator[Finding]:
+    """Whether the operators that every R-CNN needs really run, on the device that will train."""
+    if "mmdet.models" not in sys.modules:
+        return
+    import torch
+    from mmcv.ops import nms, roi_align
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    is_substitute = "mmcv-operators" in mmswin.compat.applied()
+    source = "substitutes from torchvision" if is_substitute else "compiled mmcv"
+    try:
+        rois = torch.tensor([[0.0, 0, 0, 3, 3]], device=device)
+        nms(rois[:, 1:], torch.ones(1, device=device), 0.5)
+        features = torch.ones(1, 1, 4, 4, device=device, requires_grad=True)
+        roi_align(features, rois, 2).sum().backward()
+    except (RuntimeError, AttributeError, TypeError) as error:
+        package = "torchvision" if is_substitute else "mmcv"
+        cause = str(error).splitlines()[0]
+        detail = f"{source} fail on {device}: {cause} Install a {package} built for this torch."
+        yield Finding("broken", "NMS, RoIAlign", detail)
+    else:
+        yield Finding("ok", "NMS, RoIAlign", f"{source}, on {device}")
+
+
+def backends() -> Iterator[Finding]:
+    if "torch" not in sys.modules:
+        return
+    import torch
+
+    from mmswin.ops import backend_refusals
+
+    devices = {"cpu": f"{torch.get_num_threads()} threads"}
+    if torch.cuda.is_available():
+        devices["cuda"] = f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
+    refusals = {device: backend_refusals(device) for device in devices}
+    for name in refusals["cpu"]:
+        usable = [f"{key} ({about})" for key, about in devices.items() if not refusals[key][name]]
+        if usable:
+            yield Finding("ok", name, f"runs on {' and '.join(usable)}")
+        else:
+            yield Finding("off", name, "; ".join(str(each[name]) for each in refusals.values()))
+
+
+def repairs() -> Iterator[Finding]:
+    if "mmengine" in sys.modules:
+        import mmengine.runner  # noqa: F401  (some repairs wait for it)
+    applied = mmswin.compat.applied()
+    for repair in mmswin.compat.known_repairs():
+        if repair.name in applied:
+            yield Finding("ok", repair.name, repair.summary)
+        else:
+            yield Finding("off", repair.name, "not needed here")
+    if startup_hook.is_enabled():
+        yield Finding("ok", "start-up hook", f"stock scripts get these too ({startup_hook.path()})")
+    else:
+        detail = "stock scripts and notebooks get no repair until you run `mmswin compat enable`"
+        yield Finding("off", "start-up hook", detail)
+
+
+# In this order: the later ones look at what the first has imported.
+SECTIONS = {
+    "Packages": packages,
+    "Detection operators": operators,
+    "Attention back ends": backends,
+    "Repairs": repairs,
+}
+
+
+def _is_installed(distribution: str) -> bool:
+    return any(metadata.distributions(name=distribution))

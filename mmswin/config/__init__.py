@@ -1,0 +1,1 @@
+"""Overriding, walking and writing configs; their schedules; adapting one to data."""

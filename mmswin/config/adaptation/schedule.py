@@ -1,0 +1,182 @@
+"""Fitting the batch size, length, learning rate and warm-up to the real run."""
+
+import math
+import os
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from mmengine.config import Config
+
+from mmswin.config.adaptation.options import AdaptOptions
+from mmswin.config.total_batch import scale_scheduled_rates
+from mmswin.data.findings import Findings
+from mmswin.errors import ArgumentError
+from mmswin.settings import Settings, kind, nested_dicts
+from mmswin.wording import counted
+
+_PROCESS_COUNTS = {"pytorch": "WORLD_SIZE", "slurm": "SLURM_NTASKS", "mpi": "OMPI_COMM_WORLD_SIZE"}
+_WARMUPS = ("LinearLR", "ConstantLR", "QuadraticWarmupLR")
+_LONGEST_WARMUP = 0.1  # of a run
+
+
+class Recipe(NamedTuple):
+    """What a config was written for, before any option changed it."""
+
+    batch: int  # over all GPUs
+    length: int | None  # in its own unit
+
+    @classmethod
+    def of(cls, cfg: Config) -> "Recipe":
+        stated = (cfg.get("auto_scale_lr") or {}).get("base_batch_size")
+        own = (cfg.get("train_dataloader") or {}).get("batch_size", 1)
+        loop = cfg.get("train_cfg") or {}
+        return cls(stated or own, loop.get("max_epochs") or loop.get("max_iters"))
+
+
+def processes(cfg: Config) -> int:
+    return int(os.environ.get(_PROCESS_COUNTS.get(cfg.get("launcher"), ""), 1))
+
+
+def fit_schedule(
+    cfg: Config,
+    recipe: Recipe,
+    images: int,
+    options: AdaptOptions,
+    overridden: Collection[str],
+    findings: Findings,
+) -> None:
+    """``overridden`` are the keys of --cfg-options, whose values stay."""
+    loader, loop = cfg.train_dataloader, cfg.train_cfg
+    wrappers = nested_dicts(loader.dataset)
+    repeats = math.prod(each["times"] for each in wrappers if kind(each) == "RepeatDataset")
+    each_process = math.ceil(images * repeats / processes(cfg))
+    by_epoch = "max_epochs" in loop
+    loader.batch_size = options.batch_size or loader.get("batch_size", 1)
+    if kind(loader.get("sampler") or {}) != "InfiniteSampler":
+        loader.batch_size = min(loader.batch_size, each_process)
+        is_last_alone = each_process % loader.batch_size == 1
+        if is_last_alone and not loader.get("batch_sampler"):
+            loader.drop_last = True  # batch norm may fail on it
+    per_epoch = (math.floor if loader.get("drop_last") else math.ceil)(
+        each_process / loader.batch_size
+    )
+    batch = loader.batch_size * processes(cfg)
+
+    if options.steps and by_epoch:
+        raise ArgumentError(
+            f"This config counts epochs, of {counted(per_epoch, 'step')} here. Use --epochs."
+        )
+    unit = "max_epochs" if by_epoch else "max_iters"
+    asked = options.epochs and options.epochs * (1 if by_epoch else per_epoch)
+    loop[unit] = length = options.steps or asked or loop[unit]
+    steps = length * per_epoch if by_epoch else length
+    stretch = length / (recipe.length or length)
+    _stretch_intervals(cfg, stretch)
+    flags = "--batch-size, --epochs" if by_epoch else "--batch-size, --epochs, --steps"
+    epochs = f"{round(steps / per_epoch, 2):,g}"
+    amount = f"{counted(steps, 'step')} of {counted(batch, 'image')}"
+    findings.decide("Schedule", f"{amount}, or {epochs} epoch{'s' * (epochs != '1')} ({flags})")
+
+    optimiser = cfg.optim_wrapper.get("optimizer") or {}
+    own_rate = optimiser.get("lr")
+    story = [_scale_rate(cfg, recipe.batch, batch, options.lr, overridden)]
+    if cfg.get("param_scheduler") and not any(k.startswith("param_scheduler") for k in overridden):
+        if own_rate:
+            scale_scheduled_rates(cfg, optimiser["lr"] / own_rate)
+        run = _Run(length, stretch, steps, per_epoch)
+        warmup = _fit_schedulers(cfg, run, recipe.batch / batch, options.warmup)
+        story.append(f"{counted(warmup, 'step') if warmup else 'no steps'} of warm-up (--warmup)")
+    elif options.warmup is not None:
+        raise ArgumentError("--warmup changes the config's own param_scheduler. Leave it out.")
+    findings.decide("Learning rate", "; ".join(story))
+
+
+def _stretch_intervals(cfg: Config, stretch: float) -> None:
+    """A run counted in steps keeps its number of validations, and a shorter one its checkpoints."""
+    checkpoints = (cfg.get("default_hooks") or {}).get("checkpoint") or {}
+    for settings, key in ((cfg.train_cfg, "val_interval"), (checkpoints, "interval")):
+        if settings.get(key, 0) > 1:
+            settings[key] = max(1, round(settings[key] * stretch))
+
+
+def _scale_rate(
+    cfg: Config, base: int, batch: int, asked: float | None, overridden: Collection[str]
+) -> str:
+    optimiser = cfg.optim_wrapper.get("optimizer") or {}
+    batch *= cfg.optim_wrapper.get("accumulative_counts", 1)
+    cfg.auto_scale_lr = {"enable": False, "base_batch_size": batch}
+    if "lr" not in optimiser and asked is None:
+        return "the config's"
+    before = optimiser.get("lr", 0.0)
+    if asked or "optim_wrapper.optimizer.lr" in overridden:
+        optimiser["lr"] = asked or before
+        return f"{optimiser['lr']:g}, as given"
+    if batch == base:
+        return f"{before:g}, the config's (--lr)"
+    # The linear rule is SGD's. Adam's steps are normalised, and follow the square root.
+    is_linear = kind(optimiser) in ("SGD", "LARS")
+    optimiser["lr"] = float(f"{before * (batch / base) ** (1 if is_linear else 0.5):.3g}")
+    rule = "in proportion" if is_linear else "by the square root"
+    return f"{optimiser['lr']:g}, from {before:g} at {counted(base, 'image')} {rule} (--lr)"
+
+
+class _Run(NamedTuple):
+    length: int  # in the loop's unit
+    stretch: float  # against the config's own
+    steps: int
+    per_epoch: int
+
+
+def _fit_schedulers(cfg: Config, run: _Run, smaller_by: float, asked: int | None) -> int:
+    """Stretch the schedulers, and return the warm-up's length in steps."""
+    given = cfg.param_scheduler
+    schedulers = list(given) if isinstance(given, list | tuple) else [given]
+    first = schedulers[0]
+    is_warmup = kind(first) in _WARMUPS and not first.get("begin") and "end" in first
+    warmup: Settings = (
+        schedulers.pop(0) if is_warmup else {"type": "LinearLR", "start_factor": 1e-3, "end": 0}
+    )
+    handover = warmup["end"], warmup.get("by_epoch", True)
+    # One counted in steps should see as many images as in the recipe.
+    wanted = warmup["end"] * (run.per_epoch * run.stretch if handover[1] else smaller_by)
+    steps = min(round(wanted), int(run.steps * _LONGEST_WARMUP)) if asked is None else asked
+    if steps >= run.steps:
+        raise ArgumentError(f"--warmup {steps} leaves nothing of a run of {run.steps:,} steps.")
+    steps *= steps > 1  # after a single step, mmengine would keep the starting rate for good
+
+    kept = []
+    for each in schedulers:
+        in_epochs = each.get("by_epoch", True)
+        whole = run.steps // run.per_epoch if in_epochs else run.steps
+        begin = round(each.get("begin", 0) * run.stretch)
+        if is_warmup and (each.get("begin"), in_epochs) == handover:
+            begin = steps // run.per_epoch if in_epochs else steps
+        if _stretch_scheduler(each, begin, whole, run.stretch):
+            kept.append(each)
+    warmup.pop("convert_to_iter_based", None)
+    warmup.update(by_epoch=False, end=steps)
+    cfg.param_scheduler = [warmup] * bool(steps) + kept or None
+    return steps
+
+
+def _stretch_scheduler(settings: dict[str, Any], begin: int, whole: int, stretch: float) -> bool:
+    """Whether anything is left of it."""
+
+    def stretched(value: int) -> int:
+        return max(1, round(value * stretch))
+
+    end = stretched(settings["end"]) if "end" in settings else whole
+    if "T_max" in settings:
+        is_whole = settings["T_max"] == settings.get("end", round(whole / stretch)) - settings.get(
+            "begin", 0
+        )
+        settings["T_max"] = end - begin if is_whole else stretched(settings["T_max"])
+    for key in settings.keys() & {"milestones", "periods"}:
+        settings[key] = [stretched(each) for each in settings[key]]
+    for key in settings.keys() & {"step_size", "total_steps"}:
+        settings[key] = settings[key] and stretched(settings[key])
+    settings.update(
+        {key: value for key, value in (("begin", begin), ("end", end)) if key in settings}
+    )
+    # A polynomial over one step divides by zero.
+    return end - begin > (1 if "Poly" in kind(settings) else 0)

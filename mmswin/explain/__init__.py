@@ -1,0 +1,1 @@
+"""Showing what a model does: attention maps, and the equivariance check."""

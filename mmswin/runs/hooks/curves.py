@@ -1,0 +1,133 @@
+"""A plot of a run's loss and validation metric, kept up to date in its work folder."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from functools import wraps
+from numbers import Real
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from matplotlib.figure import Figure
+from mmengine.hooks import Hook
+
+from mmswin.files import replacing
+
+PLOT_FILE, POINTS_FILE = "curves.png", "curves.json"
+_LOSS_POINTS = 200
+_SECONDS_BETWEEN_PLOTS = 30
+_HEADLINE_METRICS = ("bbox_mAP", "segm_mAP", "mIoU", "mDice", "top1")
+
+Curves = dict[str, list[list[float]]]  # steps done and the value then, for "loss" and each metric
+
+
+def _harmless(method: Callable[..., None]) -> Callable[..., None]:
+    """Run in the main process only, and turn any failure into one warning."""
+
+    @wraps(method)
+    def guarded(self: "CurvesHook", runner: Any, *args: Any, **kwargs: Any) -> None:
+        try:
+            if runner.rank == 0:
+                method(self, runner, *args, **kwargs)
+        except Exception as error:  # a plot is never worth a run
+            if not self.has_warned:
+                runner.logger.warning(f"Cannot update {PLOT_FILE}, but the run goes on: {error!r}")
+            self.has_warned = True
+
+    return guarded
+
+
+class CurvesHook(Hook):
+    """The points live in a file: a checkpoint is saved before the validation of its own step."""
+
+    def __init__(self, resumed_checkpoint: str | None = None) -> None:
+        self._resumed_checkpoint = resumed_checkpoint
+        self._curves: Curves = {"loss": []}
+        self._recent_losses: list[float] = []
+        self._step = 0
+        self._plotted_at = time.monotonic()
+        self.has_warned = False
+
+    @_harmless
+    def before_train(self, runner: Any) -> None:
+        self._step = runner.iter
+        runner.logger.info(f"Loss and metric are plotted in {Path(runner.work_dir, PLOT_FILE)}.")
+        if self._resumed_checkpoint:
+            folders = Path(self._resumed_checkpoint).parent, Path(runner.work_dir)
+            file = next((f / POINTS_FILE for f in folders if (f / POINTS_FILE).is_file()), None)
+            for name, points in json.loads(file.read_bytes()).items() if file else ():
+                # What followed the checkpoint is about to be done again.
+                self._curves[name] = [point for point in points if point[0] <= self._step]
+
+    @_harmless
+    def after_train_iter(self, runner: Any, *_: Any, **__: Any) -> None:
+        self._step = runner.iter + 1
+        loss = float(runner.message_hub.get_scalar("train/loss").current())
+        if math.isfinite(loss):  # mixed precision skips the other steps
+            self._recent_losses.append(loss)
+        if self._step % math.ceil(runner.max_iters / _LOSS_POINTS) == 0:
+            self._end_interval()
+            if time.monotonic() - self._plotted_at >= _SECONDS_BETWEEN_PLOTS:
+                self._update(runner)
+
+    @_harmless
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        self._save_points(runner)
+
+    @_harmless
+    def after_val_epoch(self, runner: Any, metrics: dict[str, Any] | None = None) -> None:
+        for name, value in (metrics or {}).items():
+            if isinstance(value, Real) and math.isfinite(value) and not name.endswith("time"):
+                # A resumed run may validate its checkpoint's step again.
+                earlier = [point for point in self._curves.get(name, []) if point[0] < self._step]
+                self._curves[name] = [*earlier, [self._step, float(value)]]
+        if self._step < runner.max_iters:
+            self._update(runner)
+
+    @_harmless
+    def after_train(self, runner: Any) -> None:
+        self._update(runner)
+
+    def _end_interval(self) -> None:
+        if self._recent_losses:
+            self._curves["loss"].append([self._step, fmean(self._recent_losses)])
+            self._recent_losses = []
+
+    def _save_points(self, runner: Any) -> None:
+        self._end_interval()
+        with replacing(Path(runner.work_dir, POINTS_FILE)) as partial:
+            partial.write_text(json.dumps(self._curves))
+
+    def _update(self, runner: Any) -> None:
+        self._plotted_at = time.monotonic()
+        self._save_points(runner)
+        with replacing(Path(runner.work_dir, PLOT_FILE)) as partial:
+            plot(self._curves, runner.max_iters).savefig(partial, format="png")
+
+
+def plot(curves: Curves, steps: int) -> Figure:
+    """The loss beside the headline metrics, or beside the first metric if there are none."""
+    metrics = [name for name in curves if name != "loss" and curves[name]]
+    shown = [name for name in metrics if name.endswith(_HEADLINE_METRICS)] or metrics[:1]
+    figure = Figure((10 if shown else 5.5, 3.8), dpi=100)
+    figure.subplots_adjust(left=0.07 if shown else 0.12, right=0.97, bottom=0.14, top=0.9)
+    panels = figure.subplots(1, 2 if shown else 1, squeeze=False)[0]
+    for panel, title, names in zip(
+        panels, ("Training loss", "Validation"), (["loss"], shown), strict=False
+    ):
+        for name in names:
+            is_sparse = len(curves[name]) < 50
+            label = name.rpartition("/")[2].replace("$", r"\$")
+            if curves[name]:
+                label = f"{label}: {curves[name][-1][1]:.4g}"
+                panel.plot(
+                    *zip(*curves[name], strict=True), ".-" if is_sparse else "-", label=label
+                )
+                panel.legend()
+        panel.set(title=title, xlabel="step", xlim=(0, 1.02 * steps))
+        panel.set_ylim(bottom=min(panel.get_ylim()[0], 0))
+        panel.locator_params(axis="x", nbins=5, integer=True)
+        panel.grid(alpha=0.3)
+    return figure

@@ -1,0 +1,1 @@
+"""Optimiser groups, mixed precision and accumulated gradients."""
