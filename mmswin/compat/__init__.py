@@ -5,9 +5,10 @@ because the start-up hook loads it in every Python process of the environment.
 """
 
 from importlib import import_module
+from typing import Any
 
-from mmswin.compat import import_hooks, workers
-from mmswin.compat.repair import Repair
+from mmswin.compat import import_hooks
+from mmswin.compat.repairs import Repair
 
 __all__ = ["activate", "applied", "known_repairs"]
 
@@ -17,6 +18,7 @@ _REPAIR_MODULES = (
     "checkpoint_globals",
     "checkpoint_formats",
     "checkpoint_precheck",
+    "resumed_config",
     "mmpretrain_import",
     "cpu_process_group",
 )
@@ -41,7 +43,7 @@ def activate() -> None:
     _is_active = True
     for repair in known_repairs():
         import_hooks.after_import(repair.module, _applier(repair))
-    import_hooks.after_import("multiprocessing.process", lambda: workers.run_in_children(activate))
+    import_hooks.after_import("multiprocessing.process", _activate_in_children)
 
 
 def applied() -> list[str]:
@@ -56,3 +58,25 @@ def _applier(repair: Repair) -> import_hooks.Callback:
             _applied.append(repair.name)
 
     return apply_if_needed
+
+
+def _activate_in_children() -> None:
+    """Reach spawned processes, such as data loader workers on macOS and Windows.
+
+    multiprocessing hands a process's ``_config`` down to its children, and pickles it ahead of
+    their target and arguments. A worker's ``init_fn`` would come too late: unpickling the data set
+    already imports mmdet.
+    """
+    from multiprocessing.process import current_process
+
+    current_process()._config["mmswin"] = _ActivateOnUnpickling()  # type: ignore[attr-defined]
+
+
+class _ActivateOnUnpickling:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _activate_and_pass_on, ()
+
+
+def _activate_and_pass_on() -> _ActivateOnUnpickling:
+    activate()
+    return _ActivateOnUnpickling()

@@ -1,4 +1,7 @@
-"""Each repair: its defect shows without it, and is gone with it."""
+"""Each repair: its defect shows without it, and is gone with it.
+
+Those about loading and resuming a model are in tests/checkpoint/test_whole_models.py.
+"""
 
 import importlib
 import pickle

@@ -9,7 +9,7 @@ import os
 import sys
 from typing import Any
 
-from mmswin.compat.repair import Repair
+from mmswin.compat.repairs import Repair
 
 _MODULE = "mmengine.runner.checkpoint"
 _SCHEMES = ("", "http://", "https://")
@@ -38,18 +38,9 @@ def load_from_mmswin(filename: str, map_location: Any = None) -> dict[str, Any]:
             logger="current",
             level=logging.WARNING,
         )
-    if isinstance(content.get("meta"), dict) and _is_resuming():
-        content["meta"].pop("config", None)  # Runner.resume would execute this text
     if checkpoint.files[0].suffix == ".safetensors":
         return {"meta": {}, "state_dict": content}  # mmseg counts on a 'meta'
     return content
-
-
-def _is_resuming() -> bool:
-    """mmengine tells a loader nothing of its purpose, and each kind of runner has a ``resume``."""
-    import traceback
-
-    return any(frame.f_code.co_name == "resume" for frame, _ in traceback.walk_stack(None))
 
 
 def _is_needed() -> bool:

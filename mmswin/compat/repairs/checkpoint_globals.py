@@ -5,7 +5,7 @@ The repair allows just the data types that those logs use. Unsafe unpickling sta
 
 from typing import Any
 
-from mmswin.compat.repair import Repair
+from mmswin.compat.repairs import Repair
 
 _STATISTICS = ("min", "max", "current", "mean")
 

@@ -9,7 +9,7 @@ import functools
 import sys
 from typing import Any
 
-from mmswin.compat.repair import Repair
+from mmswin.compat.repairs import Repair
 
 _MODULE = "mmengine.runner.checkpoint"
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from mmswin.compat.repair import Repair
+from mmswin.compat.repairs import Repair
 
 _MODULE = "mmengine.dist.utils"
 
@@ -20,10 +20,12 @@ def _is_needed() -> bool:
 def _on_gloo(join: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(join)
     def join_on_gloo(backend: str, *args: Any, **kwargs: Any) -> None:
-        from unittest import mock
-
-        with mock.patch("torch.cuda.set_device"):
+        cuda = vars(sys.modules["torch.cuda"])
+        set_device, cuda["set_device"] = cuda["set_device"], lambda device: None
+        try:
             join("gloo" if backend == "nccl" else backend, *args, **kwargs)
+        finally:
+            cuda["set_device"] = set_device
 
     return join_on_gloo
 

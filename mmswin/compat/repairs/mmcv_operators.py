@@ -7,7 +7,7 @@ from importlib.machinery import BuiltinImporter, ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from mmswin.compat.repair import Repair
+from mmswin.compat.repairs import Repair
 from mmswin.errors import MissingOperatorError
 
 

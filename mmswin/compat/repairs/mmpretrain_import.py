@@ -5,7 +5,7 @@ That breaks all of ``mmpretrain.models``, and mmdet too, which imports it where 
 
 import sys
 
-from mmswin.compat.repair import Repair
+from mmswin.compat.repairs import Repair
 
 _MODULE = "mmpretrain.utils.dependency"
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from mmswin.compat.repair import Repair
+from mmswin.compat.repairs import Repair
 
 # Distributions that mmengine asks for by a name other than their module's.
 _MODULES = {"mmsegmentation": "mmseg", "mmaction2": "mmaction"}
