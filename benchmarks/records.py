@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock
 
 from mmswin.errors import ArgumentError
+from mmswin.files import replacing
 
 Result = dict[str, Any]
 
@@ -21,9 +22,8 @@ def recorded(file: Path, settings: dict[str, Any], run: Callable[[], dict[str, A
         if not file.exists():
             start = time.process_time()
             result = {**run(), "cpu_seconds": time.process_time() - start, "settings": settings}
-            partial = file.with_name(f"{file.name}.partial")
-            partial.write_text(json.dumps(result, indent=1))
-            partial.replace(file)
+            with replacing(file) as partial:
+                partial.write_text(json.dumps(result, indent=1))
     result = json.loads(file.read_text())
     if result["settings"] != json.loads(json.dumps(settings)):
         raise ArgumentError(f"{file} is of a run with other settings or data. Use another --out.")

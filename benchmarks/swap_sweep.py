@@ -19,7 +19,7 @@ from mmengine.registry import DefaultScope
 
 import mmswin.compat
 from mmswin.compare import probe
-from mmswin.compare.swap import host_of, swap
+from mmswin.compare.swap import inner_model, swap
 from mmswin.errors import MMSwinError
 from mmswin.runs.config import load_config
 
@@ -77,7 +77,7 @@ def outcome(file: Path, preset: str | None) -> tuple[str, str]:
         cfg = load_config(file)
     except MMSwinError as error:
         return "no model" if "defines no model" in str(error) else "unreadable", str(error)
-    has_swin = "Swin" in str((host_of(cfg).get("backbone") or {}).get("type"))
+    has_swin = "Swin" in str((inner_model(cfg).get("backbone") or {}).get("type"))
     try:
         swapped = swap(cfg, preset or ("r50" if has_swin else "swin-t"))
     except MMSwinError as error:

@@ -22,13 +22,14 @@ _LAUNCHERS = {
 CHOICES = ("auto", "none", *_LAUNCHERS)
 
 
-def _has_started_us(name: str) -> bool:
-    return _LAUNCHERS[name].rank in os.environ and _LAUNCHERS[name].world_size in os.environ
+def _has_started_this_process(name: str) -> bool:
+    launcher = _LAUNCHERS[name]
+    return launcher.rank in os.environ and launcher.world_size in os.environ
 
 
 def detect() -> str:
     """The launcher that started this process as one of several, or ``'none'``."""
-    name = next(filter(_has_started_us, _LAUNCHERS), None)
+    name = next(filter(_has_started_this_process, _LAUNCHERS), None)
     if name == "slurm" and "SLURM_PTY_PORT" in os.environ:  # a shell of `srun --pty` has no peers
         return "none"
     return name if name and int(os.environ[_LAUNCHERS[name].world_size]) > 1 else "none"
@@ -42,13 +43,19 @@ def rank() -> int:
     return int(os.environ.get("RANK" if name == "pytorch" else _LAUNCHERS[name].rank, 0))
 
 
+def tell_mmengine(name: str) -> None:
+    """mmengine counts Slurm's tasks in the variable that may hold the whole job's number."""
+    if name == "slurm":
+        os.environ["SLURM_NTASKS"] = os.environ[_LAUNCHERS[name].world_size]
+
+
 def choose(asked: str) -> str:
     """The launcher that ``--launcher`` means here."""
     if asked not in CHOICES:
         raise ArgumentError(f"--launcher must be one of {', '.join(CHOICES)}; got {asked!r}.")
     if asked == "auto":
         return detect()
-    if asked != "none" and not _has_started_us(asked):
+    if asked != "none" and not _has_started_this_process(asked):
         raise ArgumentError(
             f"--launcher {asked} is for processes that {_LAUNCHERS[asked].program} starts, and it "
             "did not start this one. Leave the flag out, or use tools/dist_train.sh, "

@@ -1,6 +1,7 @@
 """A config's plain values: walking them, and parsing those that a checkpoint carries."""
 
 import ast
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,14 +13,30 @@ def kind(settings: Mapping[str, Any]) -> str:
     return str(settings.get("type")).rpartition(".")[2]
 
 
-def nested_dicts(value: Any) -> Iterator[dict[str, Any]]:
-    """Every dict in a config value, outermost first."""
-    if isinstance(value, dict):
+def nested(value: Any) -> Iterator[Any]:
+    """Every dict, list and tuple in a config value, outermost first. Each may be edited in turn."""
+    if isinstance(value, dict | list | tuple):
         yield value
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from nested_dicts(item)
+        for item in list(value.values() if isinstance(value, dict) else value):
+            yield from nested(item)
+
+
+def nested_dicts(value: Any) -> Iterator[dict[str, Any]]:
+    return (each for each in nested(value) if isinstance(each, dict))
+
+
+def flattened(value: Any, *path: object) -> Settings:
+    """Each setting under its name for ``--cfg-options``, as it would read back from JSON."""
+    is_list_of_dicts = isinstance(value, list | tuple) and any(isinstance(v, dict) for v in value)
+    if not (is_list_of_dicts or isinstance(value, dict)):
+        return {".".join(map(str, path)): json.loads(json.dumps(value, default=str))}
+    items = enumerate(value) if is_list_of_dicts else value.items()
+    return {name: leaf for key, item in items for name, leaf in flattened(item, *path, key).items()}
+
+
+def differing_keys(then: Settings, now: Settings) -> list[str]:
+    """Of two ``flattened`` configs. A missing setting equals None."""
+    return [key for key in then | now if then.get(key) != now.get(key)]
 
 
 def read_settings(text: object) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import mmswin.compat
 from mmswin.compat import startup_hook
 from mmswin.config import toolboxes
 from mmswin.errors import SetupError
+from mmswin.wording import first_line
 
 _REQUIRED = ("torch", "mmengine")
 _OPTIONAL = ("torchvision", "mmcv", "mmdet", "mmseg", "mmpretrain")
@@ -64,7 +65,7 @@ def operators() -> Iterator[Finding]:
         roi_align(features, rois, 2).sum().backward()
     except (RuntimeError, AttributeError, TypeError) as error:
         package = "torchvision" if is_substitute else "mmcv"
-        cause = str(error).splitlines()[0]
+        cause = first_line(error)
         detail = f"{source} fail on {device}: {cause} Install a {package} built for this torch."
         yield Finding("broken", "NMS, RoIAlign", detail)
     else:

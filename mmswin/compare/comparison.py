@@ -13,9 +13,9 @@ from mmswin.bench import machine
 from mmswin.bench.plan import Plan
 from mmswin.compare import costs, plot, tables
 from mmswin.compare.choices import ORIGINAL
-from mmswin.compare.inference import Size
-from mmswin.compare.report import Report, Row, write_whole
-from mmswin.compare.swap import Weights, forget_weights, host_of, swap
+from mmswin.compare.forward import Size
+from mmswin.compare.report import Report, Row, write_file
+from mmswin.compare.swap import Weights, drop_model_weights, inner_model, swap
 from mmswin.compare.training import Trainings
 from mmswin.errors import ArgumentError, ConfigError, MMSwinError
 from mmswin.files import make_folder
@@ -64,7 +64,7 @@ class Comparison:
                     "another folder."
                 )
         for file, text in texts.items():
-            write_whole(file, text)
+            write_file(file, text)
         return list(texts)
 
     def prepare_training(self) -> Trainings:
@@ -84,7 +84,7 @@ class Comparison:
 
     def count(self) -> None:
         for name, cfg in self._configs.items():
-            with self._alone(name):
+            with self._recording_failure(name):
                 vars(self._rows[name]).update(costs.count(cfg, self._size))
 
     def measure(self, plan: Plan) -> None:
@@ -111,7 +111,7 @@ class Comparison:
                 self._say(f"{name} is trained already.")
                 continue
             self._say(f"Training {name}.")
-            with self._alone(name):
+            with self._recording_failure(name):
                 self._rows[name].metrics = trainings.train(name)
             self.save("results")
 
@@ -127,7 +127,7 @@ class Comparison:
         ):
             file = folder / f"{stem}.{suffix}"
             if content := render(self.report):
-                write_whole(file, content)
+                write_file(file, content)
                 written.append(file)
             else:
                 file.unlink(missing_ok=True)  # an earlier plot would not show this table
@@ -137,7 +137,7 @@ class Comparison:
         row = self._rows[name]
         if name != ORIGINAL:
             cfg, row.notes = swap(self._cfg, name, weights)
-        elif "type" not in (host_of(self._cfg).get("backbone") or {}):
+        elif "type" not in (inner_model(self._cfg).get("backbone") or {}):
             raise ConfigError(f"{self._cfg.filename} has no model.backbone to compare.")
         else:
             cfg = copy.deepcopy(self._cfg)
@@ -147,14 +147,14 @@ class Comparison:
         self._configs[name], row.weights = cfg, _starting_weights(cfg)
 
     @contextmanager
-    def _alone(self, name: str) -> Iterator[None]:
+    def _recording_failure(self, name: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # of any kind: hours of the others' training may follow
             if os.environ.get("MMSWIN_TRACEBACK"):
                 raise
-            is_worded = isinstance(error, MMSwinError)
-            self._fail(name, str(error) if is_worded else f"{type(error).__name__}: {error}")
+            is_ours = isinstance(error, MMSwinError)
+            self._fail(name, str(error) if is_ours else f"{type(error).__name__}: {error}")
 
     def _fail(self, name: str, message: str) -> None:
         self._say(f"warning: {name} failed, and the others go on. {message}")
@@ -163,7 +163,7 @@ class Comparison:
 
 
 def _starting_weights(cfg: Config) -> str | None:
-    model = host_of(cfg)
+    model = inner_model(cfg)
     parts = nested_dicts([cfg.model.get("init_cfg"), model.get("init_cfg"), model["backbone"]])
     named = [part.get("checkpoint") or part.get("pretrained") for part in parts]
     found = next(filter(None, [cfg.get("load_from"), model.get("pretrained"), *named]), None)
@@ -171,8 +171,8 @@ def _starting_weights(cfg: Config) -> str | None:
 
 
 def _from_scratch(cfg: Config) -> list[str]:
-    notes = forget_weights(cfg)
-    for part in nested_dicts(host_of(cfg)["backbone"]):
+    notes = drop_model_weights(cfg)
+    for part in nested_dicts(inner_model(cfg)["backbone"]):
         if any(each.get("checkpoint") for each in nested_dicts(part.get("init_cfg"))):
             part["init_cfg"] = None
         if part.get("pretrained"):

@@ -17,8 +17,8 @@ from mmswin.bench.processes import FreshProcesses, JobError
 from mmswin.bench.timing import Sample, time_calls
 from mmswin.compare import probe
 from mmswin.compare.flops import count_flops, count_parameters
-from mmswin.compare.inference import Size, inference
-from mmswin.compare.swap import host_of
+from mmswin.compare.forward import Size, inference
+from mmswin.compare.swap import inner_model
 from mmswin.config import parts
 from mmswin.errors import ConfigError, as_config_error
 from mmswin.settings import kind, nested_dicts
@@ -40,7 +40,7 @@ def usual_size(cfg: Config) -> Size:
 
 
 def count(cfg: Config, size: Size) -> dict[str, int]:
-    settings = host_of(cfg)
+    settings = inner_model(cfg)
     if "language_model" in settings:
         raise ConfigError("This model's cost depends on a text prompt, so it is not measured.")
     channels = probe.input_channels(settings)
@@ -66,7 +66,7 @@ def measure(
         for _ in range(plan.repeats):
             for name in list(samples):
                 cfg = configs[name]
-                model = ConfigDict(host_of(cfg)).to_dict()
+                model = ConfigDict(inner_model(cfg)).to_dict()
                 imports = (cfg.get("custom_imports") or {}).get("imports") or []
                 imports = [imports] if isinstance(imports, str) else list(imports)
                 try:

@@ -2,13 +2,12 @@
 
 from collections.abc import Collection
 
+from mmengine.utils.dl_utils import is_norm
 from torch import nn
 
 from mmswin.settings import Settings
 from mmswin.wording import listed
 
-# mmengine's default constructor applies norm_decay_mult to these.
-_NORMS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm)
 # Names that need no path before them.
 _OWN_NAMES = (
     "cls_token",
@@ -34,9 +33,9 @@ def fit_decay(wrapper: Settings, prefix: str, old: nn.Module, new: nn.Module) ->
     old_norms, new_norms = _norms(old, prefix), _norms(new, prefix)
     names = [name for name, _ in new.named_parameters(prefix)]
 
-    def is_spared(name: str, is_norm: bool) -> bool:
+    def is_exempt(name: str, in_norm: bool) -> bool:
         """In mmengine's constructor the longest matching key decides alone; in ours any rule."""
-        by_kind = is_norm and rules.get("norm_decay_mult") == 0
+        by_kind = in_norm and rules.get("norm_decay_mult") == 0
         if composes:
             return by_kind or any(keys[key].get("decay_mult") == 0 for key in keys if key in name)
         key = _matching_key(name, keys)
@@ -45,17 +44,17 @@ def fit_decay(wrapper: Settings, prefix: str, old: nn.Module, new: nn.Module) ->
     if own_exemptions := getattr(new, "no_weight_decay", None):
         exempt = {f"{prefix}.{name}" for name in own_exemptions()}
     else:  # as the recipe treated the old backbone's
-        spared = sum(is_spared(name, True) for name in old_norms)
-        exempt = new_norms if 2 * spared > len(old_norms) else set()
-    idle = [
+        exempted = sum(is_exempt(name, True) for name in old_norms)
+        exempt = new_norms if 2 * exempted > len(old_norms) else set()
+    unmatched = [
         key for key in keys if key.startswith(f"{prefix}.") and not any(key in n for n in names)
     ]
-    gone = {key: keys.pop(key) for key in idle}
+    gone = {key: keys.pop(key) for key in unmatched}
     whole = keys.get(_matching_key(f"{prefix}.", keys), {}).get("lr_mult", 1)
     if own_rates := [key for key in gone if gone[key].get("lr_mult", whole) != whole]:
         notes.append(f"The lr_mult of {listed(own_rates)} went with the old backbone.")
     for name in names:
-        if name in exempt and not is_spared(name, name in new_norms):
+        if name in exempt and not is_exempt(name, name in new_norms):
             # Only the longest matching key applies, so this one repeats that one's learning rate.
             outer = _matching_key(name, keys)
             key = _key_for(name, outer or "", [each for each in names if each not in exempt])
@@ -69,7 +68,7 @@ def _norms(backbone: nn.Module, prefix: str) -> set[str]:
     return {
         name
         for path, module in backbone.named_modules(prefix=prefix)
-        if isinstance(module, _NORMS)
+        if is_norm(module)  # as mmengine's constructor decides
         for name, _ in module.named_parameters(path, recurse=False)
     }
 

@@ -5,14 +5,16 @@ activations, pooling and interpolation do not. What counts is what inference run
 head, and a two-stage detector's heads on as many proposals and objects as ``test_cfg`` allows.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
-from mmswin.compare.hollow import HollowMode
-from mmswin.compare.inference import Size, inference
-from mmswin.ops.native.flops import formula_of
+from mmswin.compare.forward import Size, inference
+from mmswin.compare.shapes import ShapeMode
 
 
 def count_flops(model: nn.Module, size: tuple[int, int], channels: int = 3) -> int:
@@ -21,10 +23,15 @@ def count_flops(model: nn.Module, size: tuple[int, int], channels: int = 3) -> i
     ``model`` is a detector, segmentor, classifier or backbone on any device, ``meta`` included.
     Nothing large is computed or allocated, and the model is left as it was.
     """
-    size, counter = Size(*size), _Counter()
+    size, counter = Size(*size), FlopCounterMode(display=False, custom_mapping=_missing_formulas())
     with inference(model, size) as infer:
-        counter.run(model, infer, (1, channels, size.height, size.width))
-    return counter.total
+
+        def counted(image: Tensor) -> None:
+            with counter:
+                infer(image)
+
+        ShapeMode().run(model, counted, (1, channels, size.height, size.width))
+    return counter.get_total_flops() // 2  # torch counts a multiply-add as two
 
 
 def count_parameters(model: nn.Module) -> int:
@@ -32,47 +39,32 @@ def count_parameters(model: nn.Module) -> int:
     return sum(parameter.numel() for parameter in model.parameters())
 
 
-def _convolution(arguments: Any, out: Tensor) -> int:
-    features, weight, is_transposed = arguments[0], arguments[1], arguments[6]
-    return (features if is_transposed else out).numel() * weight.shape[1:].numel()
+def _matrix_by_vector(*shapes: Any, **_: Any) -> int:
+    return 2 * math.prod(shapes[-2])
 
 
-def _attention(arguments: Any, _: Any) -> int:
-    query, key, value = arguments[:3]
-    return query.shape[:-1].numel() * key.shape[-2] * (query.shape[-1] + value.shape[-1])
+def _added_product(_: Any, left: Any, right: Any, **__: Any) -> int:
+    return 2 * math.prod(left) * right[-1]
 
 
-_FORMULAS: dict[str, Callable[[Any, Any], int]] = {
-    **dict.fromkeys(("mm", "bmm", "mv"), lambda given, out: out.numel() * given[0].shape[-1]),
-    # Compiled mmcv's deformable convolution arrives as addmm_.
-    **dict.fromkeys(
-        ("addmm", "addmm_", "baddbmm", "baddbmm_", "addmv"),
-        lambda given, out: out.numel() * given[1].shape[-1],
-    ),
-    **dict.fromkeys(("convolution", "_convolution"), _convolution),
-    "deform_conv2d": lambda given, out: out.numel() * given[1].shape[1:].numel(),
-}
+def _attention(query: Any, key: Any, value: Any, *_: Any, **__: Any) -> int:
+    return 2 * math.prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
 
 
-def _formula(operator: Any) -> Callable[[Any, Any], int] | None:
-    name = operator.overloadpacket.__name__
-    if name.startswith("_scaled_dot_product_"):
-        return _attention
-    if native := formula_of(operator):  # these count a multiply-add as two, as torch does
-        return lambda arguments, _: native(*arguments) // 2
-    return _FORMULAS.get(name)
+def _deformable_convolution(_: Any, weight: Any, offsets: Any, *__: Any, **___: Any) -> int:
+    return 2 * offsets[0] * math.prod(offsets[2:]) * math.prod(weight)
 
 
-class _Counter(HollowMode):
-    total = 0
-
-    def is_costly(self, operator: Any) -> bool:
-        return _formula(operator) is not None
-
-    def __torch_dispatch__(
-        self, operator: Any, types: Any, arguments: Any = (), keywords: Any = None
-    ) -> Any:
-        out = super().__torch_dispatch__(operator, types, arguments, keywords)
-        if formula := _formula(operator):
-            self.total += formula(arguments, out)
-        return out
+def _missing_formulas() -> dict[Any, Callable[..., int]]:
+    """For the operators that torch's counter skips. Like its own, they take shapes."""
+    aten = torch.ops.aten
+    formulas: dict[Any, Callable[..., int]] = {
+        **dict.fromkeys((aten.mv, aten.addmv), _matrix_by_vector),
+        # Compiled mmcv's deformable convolution arrives as addmm_.
+        **dict.fromkeys((aten.addmm_, aten.baddbmm_), _added_product),
+    }
+    if hasattr(aten, "_scaled_dot_product_flash_attention_for_cpu"):  # since torch 2.3
+        formulas[aten._scaled_dot_product_flash_attention_for_cpu] = _attention
+    if hasattr(torch.ops.torchvision, "deform_conv2d"):  # once torchvision is imported
+        formulas[torch.ops.torchvision.deform_conv2d] = _deformable_convolution
+    return formulas

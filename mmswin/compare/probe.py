@@ -1,4 +1,4 @@
-"""Building a part of a config without weights, and finding out what maps it gives."""
+"""Building a part of a config without weights, to find what maps it gives or why it fails."""
 
 import copy
 import logging
@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 import torch
 from mmengine.logging import MMLogger
 from mmengine.registry import MODELS, DefaultScope
+from mmengine.utils.dl_utils import is_norm
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from mmswin.compare.hollow import HollowMode
-from mmswin.compare.inference import Size, inference
+from mmswin.compare.forward import Size, inference
+from mmswin.compare.shapes import ShapeMode
+from mmswin.errors import ConfigError, MMSwinError
 from mmswin.settings import kind, nested_dicts
+from mmswin.wording import first_line
 
 _SIDE = 512  # SSD needs that much
 
@@ -26,9 +29,28 @@ class Map(NamedTuple):
     stride: int
 
 
+class CannotSwapError(ConfigError):
+    """A config that cannot take another backbone. The message is a clause that says why."""
+
+
+def cause_of(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(first_line(error).split()).rstrip('.')}"
+
+
+@contextmanager
+def refusing(reason: str) -> Iterator[None]:
+    """Turn a toolbox's failure inside into a refusal with this reason."""
+    try:
+        yield
+    except MMSwinError:
+        raise
+    except Exception as error:
+        raise CannotSwapError(f"{reason} ({cause_of(error)})") from error
+
+
 @contextmanager
 def in_scope(scope: str) -> Iterator[None]:
-    """Where types resolve in a toolbox, and its remarks on models never trained go unsaid."""
+    """Resolve types in a toolbox, and silence its warnings about a model that will not train."""
     logger = MMLogger.get_current_instance()
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -63,8 +85,8 @@ def build_empty(settings: Any) -> Any:
     """A module, or a list of them in sequence. The random state is left alone."""
     with torch.random.fork_rng(devices=[]):
         # Some modules read a tensor's values while they are built, and a few a parameter's.
-        for emptiness in (partial(torch.device, "meta"), _meta_parameters):
-            with suppress(RuntimeError, TypeError), emptiness():
+        for without_values in (partial(torch.device, "meta"), _meta_parameters):
+            with suppress(RuntimeError, TypeError), without_values():
                 return MODELS.build(offline(settings))
         return MODELS.build(offline(settings))
 
@@ -92,9 +114,9 @@ def maps_of(shape: Sequence[int], *parts: nn.Module) -> list[Map] | None:
     """What modules in sequence give while training; None unless that is a list of maps."""
     model = nn.Sequential(*parts)
     for module in model.modules():  # some give more outputs then
-        module.training = not isinstance(module, nn.modules.batchnorm._BatchNorm)
+        module.training = not is_norm(module)
     with torch.random.fork_rng(devices=[]):
-        maps = HollowMode().run(model, model, shape)
+        maps = ShapeMode().run(model, model, shape)
     if not isinstance(maps, list | tuple) or not all(
         isinstance(each, Tensor) and each.ndim == 4 for each in maps
     ):
@@ -114,4 +136,4 @@ def try_out(settings: Mapping[str, Any]) -> None:
                 for head in heads if isinstance(heads, list | nn.ModuleList) else [heads]:
                     head(maps)
 
-        HollowMode().run(model, run, shape)
+        ShapeMode().run(model, run, shape)

@@ -12,7 +12,7 @@ from mmswin.checkpoint.read import flatten, read_checkpoint
 from mmswin.compare import probe, widths
 from mmswin.compare.decay import fit_decay
 from mmswin.compare.presets import Preset
-from mmswin.compare.refusal import CannotSwapError, refusing
+from mmswin.compare.probe import CannotSwapError, refusing
 from mmswin.compare.stages import PYRAMID, Stages, choose_stages, stage_arguments
 from mmswin.errors import CheckpointError, MissingOperatorError
 from mmswin.settings import Settings, kind
@@ -41,10 +41,10 @@ def replace_backbone(
             notes.append("find_unused_parameters is on, since some of the maps go unread.")
 
     channels = arguments.get("in_channels", probe.input_channels(model))
-    habits = _toolbox_habits(preset, scope, is_all_pretrained=bool(weights) and channels == 3)
+    defaults = _toolbox_defaults(preset, scope, is_all_pretrained=bool(weights) and channels == 3)
     model["backbone"] = {
         **copy.deepcopy(dict(preset.backbone)),
-        **{key: value for key, value in habits.items() if key not in preset.backbone},
+        **{key: value for key, value in defaults.items() if key not in preset.backbone},
         **stage_arguments(preset, stages, scope),
         **({"in_channels": channels} if channels != 3 else {}),
         **({"with_cp": True} if before.get("with_cp") else {}),
@@ -143,8 +143,8 @@ def _stages(
     )
 
 
-def _toolbox_habits(preset: Preset, scope: str, is_all_pretrained: bool) -> Settings:
-    """Detectors freeze a ResNet's first layers and statistics, which would keep random ones so."""
+def _toolbox_defaults(preset: Preset, scope: str, is_all_pretrained: bool) -> Settings:
+    """Detectors freeze a ResNet's first layers and statistics, which suits only pretrained ones."""
     if not preset.is_resnet:
         return {}
     if scope == "mmseg":

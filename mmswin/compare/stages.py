@@ -5,8 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from mmswin.compare.presets import Preset
-from mmswin.compare.probe import Map
-from mmswin.compare.refusal import CannotSwapError
+from mmswin.compare.probe import CannotSwapError, Map
 from mmswin.settings import kind
 
 PYRAMID = (4, 8, 16, 32)

@@ -10,11 +10,10 @@ from mmengine.config import Config
 
 import mmswin.compat
 from mmswin.compare import probe
-from mmswin.compare.normalisation import fit_normalisation
 from mmswin.compare.presets import Preset, find_preset
-from mmswin.compare.refusal import CannotSwapError, cause_of
+from mmswin.compare.probe import CannotSwapError, cause_of
 from mmswin.compare.replacement import replace_backbone
-from mmswin.config import toolboxes
+from mmswin.config import parts, toolboxes
 from mmswin.config.text import ReadableConfig, wrapped
 from mmswin.errors import ArgumentError, ConfigError, MissingOperatorError, as_config_error
 from mmswin.runs.config import load_config
@@ -23,6 +22,8 @@ from mmswin.wording import shown, warn
 
 Weights = bool | str | os.PathLike[str]
 _TOOLBOXES = ("mmdet", "mmseg")
+# Means that are a convention of some weights, and cannot have been measured on data.
+_FLAT_MEANS = ({0}, {127.5}, {128})
 
 
 class Swapped(NamedTuple):
@@ -79,11 +80,11 @@ def swap(
             as_config_error(f"Cannot put {preset.name} into {source}"),
         ):
             weights = _weights(preset, pretrained)
-            notes = replace_backbone(cfg, host_of(cfg), preset, weights, arguments or {})
-            if probe.input_channels(host_of(cfg)) == 3:
-                notes += fit_normalisation(cfg, preset.normalisation)
-            notes += forget_weights(cfg)
-            notes += _check(host_of(cfg), host_of(original))
+            notes = replace_backbone(cfg, inner_model(cfg), preset, weights, arguments or {})
+            if probe.input_channels(inner_model(cfg)) == 3:
+                notes += _fit_normalisation(cfg, preset.normalisation)
+            notes += drop_model_weights(cfg)
+            notes += _check(inner_model(cfg), inner_model(original))
     except CannotSwapError as reason:
         raise ConfigError(f"Cannot put {preset.name} into {source}: {reason}.") from reason
     stem = Path(original.filename or "config").stem
@@ -106,7 +107,7 @@ def as_plain(cfg: Config) -> ReadableConfig:
     return ReadableConfig(settings | {"default_scope": toolbox}, "\n", cfg.filename)
 
 
-def host_of(cfg: Config) -> Settings:
+def inner_model(cfg: Config) -> Settings:
     """The model that has the backbone: a tracker or a semi-supervised model holds a detector."""
     model = cfg.get("model") or {}
     return model["detector"] if "type" in (model.get("detector") or {}) else model
@@ -118,14 +119,14 @@ def _require_swappable(cfg: Config) -> None:
             f"its default_scope is {cfg.get('default_scope')!r}, and presets are for 'mmdet' and "
             "'mmseg'"
         )
-    host = host_of(cfg)
-    if "type" not in (host.get("backbone") or {}):
-        raise CannotSwapError(f"its {kind(host)} has no model.backbone")
-    if (host.get("roi_head") or {}).get("shared_head"):
+    inner = inner_model(cfg)
+    if "type" not in (inner.get("backbone") or {}):
+        raise CannotSwapError(f"its {kind(inner)} has no model.backbone")
+    if (inner.get("roi_head") or {}).get("shared_head"):
         raise CannotSwapError(
             "it is a C4 detector, whose RoI head is a ResNet's last stage. Use its FPN version"
         )
-    if any("rfp_backbone" in part for part in nested_dicts(host.get("neck"))):
+    if any("rfp_backbone" in part for part in nested_dicts(inner.get("neck"))):
         raise CannotSwapError("its RFP neck runs a second DetectoRS ResNet on the first one's maps")
 
 
@@ -137,32 +138,54 @@ def _weights(preset: Preset, pretrained: Weights) -> str | None:
     return os.path.expanduser(pretrained)
 
 
-def forget_weights(cfg: Config) -> list[str]:
+def _fit_normalisation(cfg: Config, wanted: Mapping[str, Any]) -> list[str]:
+    """Change the data preprocessor of a config for three channels. Returns notes."""
+    outer = parts.preprocessor(cfg) or {}
+    own = outer.get("data_preprocessor") or outer  # semi-supervised training wraps it
+    steps = nested_dicts(cfg.get("train_dataloader"))
+    if not own or any(kind(step) == "Normalize" for step in steps):
+        raise CannotSwapError("it does not leave normalising images to model.data_preprocessor")
+    if all(_plain(own.get(key)) == _plain(value) for key, value in wanted.items()):
+        return []
+    is_rgb = own.get("bgr_to_rgb") and set(own.get("mean") or [0]) not in _FLAT_MEANS
+    is_scaled = set(own.get("std") or [1]) != {1}  # SSD's weights take pixels only centred
+    if parts.RECORD in cfg and is_rgb and is_scaled:
+        return ["The mean and std stay those that `--data` chose."]
+    own.pop("rgb_to_bgr", None)
+    own.update(copy.deepcopy(dict(wanted)))
+    return ["The mean, std and channel order are now those of the preset."]
+
+
+def _plain(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value
+
+
+def drop_model_weights(cfg: Config) -> list[str]:
     dropped = []
     if cfg.get("load_from"):
         cfg.load_from = None
         dropped.append("load_from")
     if cfg.get("resume"):
         cfg.resume = False
-    host = host_of(cfg)
-    host.pop("pretrained", None)  # mmseg's old way to name the backbone's
-    for model in (cfg.model, host):
+    inner = inner_model(cfg)
+    inner.pop("pretrained", None)  # mmseg's old way to name the backbone's
+    for model in (cfg.model, inner):
         if probe.loads_weights(model):
             del model["init_cfg"]
             dropped.append("the model's init_cfg")
     return [f"Its heads start afresh: {name} held the old model's weights." for name in dropped]
 
 
-def _check(host: Settings, before: Settings) -> list[str]:
+def _check(inner: Settings, before: Settings) -> list[str]:
     untried = "Only the new backbone and the neck were tried out"
-    if "language_model" in host:  # building it would fetch BERT
+    if "language_model" in inner:  # building it would fetch BERT
         return [f"{untried}: the rest needs a language model."]
-    error = _failure(host)
+    error = _failure(inner)
     if error is None:
         return []
     if isinstance(error, MissingOperatorError):
         return [f"The new model was not tried out: it needs mmcv's compiled {error.args[0]}."]
-    if cause_of(error) == cause_of(_failure(before)):
+    if (earlier := _failure(before)) and cause_of(earlier) == cause_of(error):
         return [f"{untried}: the rest fails as it does in the old model ({cause_of(error)})."]
     problem = f"the rest of the model does not work with it ({cause_of(error)})"
     raise CannotSwapError(problem) from error

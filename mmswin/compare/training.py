@@ -4,7 +4,7 @@ import copy
 import gc
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,15 @@ from typing import Any
 import torch
 from mmengine.config import Config
 
-from mmswin.compare.report import write_whole
+from mmswin.compare.report import write_file
 from mmswin.errors import ArgumentError, RunError
 from mmswin.files import make_folder
 from mmswin.runs import evaluation, training
+from mmswin.settings import Settings, differing_keys, flattened
 from mmswin.wording import listed, shown
 
 RECORD_FILE = "comparison.json"
 _WITHOUT_EFFECT = ("_workers", ".pin_memory", ".with_cp")  # on what is learnt
-Settings = dict[str, Any]  # by dotted key
 
 
 class Trainings:
@@ -57,7 +57,7 @@ class Trainings:
         cfg.work_dir = str(folder)
         record = {"metrics": None, "shared": self._shared, "own": self._own[name]}
         make_folder(folder, "--work-dir")
-        write_whole(folder / RECORD_FILE, json.dumps(record, indent=1))
+        write_file(folder / RECORD_FILE, json.dumps(record, indent=1))
         try:
             resume = "auto" if any(folder.glob("*.pth")) else None
             trained = training.train(copy.deepcopy(cfg), resume=resume)
@@ -73,35 +73,24 @@ class Trainings:
                 "Validation gave no metric, as happens when a detector finds nothing. The log is "
                 f"in {folder}."
             )
-        write_whole(folder / RECORD_FILE, json.dumps(record | {"metrics": metrics}, indent=1))
+        write_file(folder / RECORD_FILE, json.dumps(record | {"metrics": metrics}, indent=1))
         return metrics
 
     def _settings(self, cfg: Config) -> Settings:
-        """As they read back from JSON, and without the work folder's place, which may change."""
+        """Without the work folder's path, which may change."""
         place = str(self._folder.absolute())
         return {
-            key: json.loads(json.dumps(value, default=str))
-            if not (isinstance(value, str) and value.startswith(place))
-            else value.removeprefix(place)
-            for key, value in _flattened(cfg.to_dict())
+            key: value.removeprefix(place) if isinstance(value, str) else value
+            for key, value in flattened(cfg.to_dict()).items()
             if key != "work_dir"
         }
-
-
-def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    is_nested = isinstance(value, list | tuple) and any(isinstance(v, dict) for v in value)
-    if not (is_nested or isinstance(value, dict)):
-        yield path[1:], value
-        return
-    for key, item in enumerate(value) if is_nested else value.items():
-        yield from _flattened(item, f"{path}.{key}")
 
 
 def _require_same(folder: Path, then: Settings, now: Settings) -> None:
     changes = [
         f"{key} was {then.get(key, 'not set')} and is {now.get(key, 'not set')}"
-        for key in then | now
-        if then.get(key) != now.get(key) and not key.endswith(_WITHOUT_EFFECT)
+        for key in differing_keys(then, now)
+        if not key.endswith(_WITHOUT_EFFECT)
     ]
     if changes:
         raise ArgumentError(

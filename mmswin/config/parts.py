@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from mmswin.settings import Settings, kind, nested_dicts
+from mmswin.settings import Settings, kind, nested, nested_dicts
 
 SPLITS = ("train", "val", "test")
 RECORD = "adapted_to"  # the key by which a generated config knows its data
@@ -24,13 +24,13 @@ def loaders(cfg: Any) -> Iterator[tuple[str, Settings]]:
 
 
 def loading_pipelines(cfg: Any) -> list[list[Settings]]:
-    """Those that start from a file."""
+    """The pipelines that start from a file."""
     pipelines = [innermost_dataset(loader)["pipeline"] for _, loader in loaders(cfg)]
     return pipelines + ([cfg["tta_pipeline"]] if cfg.get("tta_pipeline") else [])
 
 
 def all_pipelines(cfg: Any) -> list[Any]:
-    """Those of wrappers and of hooks that switch pipelines, too."""
+    """Also the pipelines of data set wrappers, and of hooks that switch pipelines."""
     holders = nested_dicts([[loader for _, loader in loaders(cfg)], cfg.get("custom_hooks")])
     pipelines = [each[key] for each in holders for key in each if str(key).endswith("pipeline")]
     return [*pipelines, cfg.get("tta_pipeline") or []]
@@ -44,17 +44,13 @@ def steps(cfg: Any, *kinds: str) -> list[Settings]:
 def remove_steps(pipeline: Any, is_unwanted: Callable[[Settings], bool]) -> list[str]:
     """Remove transforms at any depth, and name them."""
     removed = []
-    if isinstance(pipeline, list):
-        for step in list(pipeline):
-            if isinstance(step, dict) and is_unwanted(step):
-                pipeline.remove(step)
-                removed.append(kind(step))
-    for part in pipeline.values() if isinstance(pipeline, dict) else pipeline:
-        if isinstance(part, dict | list | tuple):
-            removed += remove_steps(part, is_unwanted)
+    for transforms in (each for each in nested(pipeline) if isinstance(each, list)):
+        for step in [step for step in transforms if isinstance(step, dict) and is_unwanted(step)]:
+            transforms.remove(step)
+            removed.append(kind(step))
     return removed
 
 
 def preprocessor(cfg: Any) -> Settings | None:
-    """mmpretrain's stands beside the model, and the model's own wins."""
+    """The model's data preprocessor, or else the one that mmpretrain's configs put beside it."""
     return cfg["model"].get("data_preprocessor") or cfg.get("data_preprocessor")

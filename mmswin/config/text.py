@@ -1,6 +1,8 @@
 """A config as Python text that reads back as the same values.
 
-mmengine's own text does not: it is a template, in which a class called ``{{$HOME:x}}`` is replaced.
+mmengine's ``pretty_text`` cannot serve. It does not escape keys, so a quote in one becomes code. It
+writes infinity as an undefined name. And a config file is a template, in which a class called
+``{{$HOME:x}}`` would be replaced.
 """
 
 import keyword

@@ -4,6 +4,7 @@ import warnings
 from importlib import import_module
 
 from mmswin.errors import SetupError
+from mmswin.wording import first_line
 
 EXTRAS = {"mmdet": "det", "mmseg": "seg", "mmpretrain": "cls"}
 HEADLESS_OPENCV = (
@@ -12,7 +13,7 @@ HEADLESS_OPENCV = (
 )
 
 # What the toolboxes say on every run, about their own code or their own defaults.
-_IDLE_WARNINGS = (
+_IGNORED_WARNINGS = (
     r"``build_loss`` would|Default ``avg_non_ignore``|The draw is False|torch\.meshgrid"
     r"|To copy construct from a tensor|For binary segmentation"
 )
@@ -42,11 +43,11 @@ def remedy(package: str, error: BaseException) -> str:
 
 def require(package: str) -> None:
     """Import a package, and its models if it is a toolbox."""
-    warnings.filterwarnings("ignore", _IDLE_WARNINGS)
+    warnings.filterwarnings("ignore", _IGNORED_WARNINGS)
     try:
         import_module(package)
         if package in EXTRAS:
             import_module(f"{package}.models")
     except Exception as error:  # a broken install raises all kinds, AssertionError included
-        cause = str(error).strip().splitlines()[0].rstrip(".") if str(error) else repr(error)
+        cause = first_line(error).rstrip(".")
         raise SetupError(f"Cannot import {package}: {cause}. {remedy(package, error)}") from error

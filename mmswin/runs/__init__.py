@@ -1,1 +1,1 @@
-"""Training, testing and predicting from a config, with mistakes caught before the work starts."""
+"""A training or test run on mmengine's runner, with mistakes caught before the work starts."""

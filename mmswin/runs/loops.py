@@ -81,7 +81,7 @@ class StepLoop(IterBasedTrainLoop):
 
 
 def _seed_step(loop: Any) -> None:
-    """Each rank drops its own paths. Positive keys are the batches'."""
+    """Ranks differ in their stochastic depth. The sign keeps these seeds from the batches'."""
     seed_generators(loop.runner.seed, loop.iter, -get_rank())
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed(torch.initial_seed())

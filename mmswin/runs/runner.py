@@ -18,10 +18,10 @@ from mmengine.runner import Runner
 from torch import nn
 
 from mmswin.checkpoint.strict import unwrapped
-from mmswin.config.total_batch import BatchRecordHook
 from mmswin.errors import MMSwinError, RunError, as_config_error, is_full_disk, require_space
 from mmswin.files import make_folder
 from mmswin.runs import preflight
+from mmswin.runs.hooks.resuming import BatchRecordHook
 from mmswin.runs.processes import distributed
 from mmswin.runs.processes.sharding import ShardedModel
 from mmswin.runs.progress import Meter, ProgressHook
@@ -43,7 +43,7 @@ _FILE_ONLY = (
 )
 
 
-class _BriefRunner(Runner):
+class _QuietRunner(Runner):
     """mmengine keeps a run's scope, logs and visualiser by name for the life of the process. The
     names here are unique, so that a second run does not write into the first one's."""
 
@@ -108,7 +108,7 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
     preflight.require_composing_constructor(cfg)
     make_folder(cfg.work_dir, "--work-dir")
     with as_config_error(f"Cannot build {cfg.filename}"):
-        runner = RUNNERS.build(cfg) if "runner_type" in cfg else _BriefRunner.from_cfg(cfg)
+        runner = RUNNERS.build(cfg) if "runner_type" in cfg else _QuietRunner.from_cfg(cfg)
     preflight.require_widths(cfg, unwrapped(runner.model))
     for split in splits:
         with as_config_error(f"Cannot prepare the {split} data and loop of {cfg.filename}"):

@@ -15,7 +15,6 @@ from mmswin.config.adaptation.mismatch import TrainedInputsHook
 from mmswin.errors import ArgumentError, as_config_error
 from mmswin.runs import preflight, work_folder
 from mmswin.runs.config import save_config
-from mmswin.runs.files import POINTER, point_to
 from mmswin.runs.hooks.checkpoint import CheckpointHook
 from mmswin.runs.hooks.curves import CurvesHook
 from mmswin.runs.hooks.divergence import DivergenceHook
@@ -24,7 +23,7 @@ from mmswin.runs.hooks.signals import SignalHook
 from mmswin.runs.processes import distributed
 from mmswin.runs.run_settings import assign, run_settings
 from mmswin.runs.runner import build_runner, running
-from mmswin.runs.work_folder import Resumed, last_checkpoint
+from mmswin.runs.work_folder import POINTER, Resumed, last_checkpoint, point_to
 
 
 class Trained(NamedTuple):

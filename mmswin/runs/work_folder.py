@@ -1,7 +1,8 @@
-"""Which checkpoint a run continues from, and keeping runs out of each other's work folders."""
+"""A work folder's checkpoints, which of them a run resumes, and the lock against other runs."""
 
 import errno
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +13,16 @@ from mmengine.config import Config
 from mmengine.dist import is_main_process
 from mmengine.runner import CheckpointLoader
 
+from mmswin import launchers
 from mmswin.checkpoint.files import read_file
 from mmswin.checkpoint.read import require_checkpoint
 from mmswin.errors import ArgumentError, CheckpointError
-from mmswin.files import make_folder
-from mmswin.runs.files import POINTER, numbered_checkpoints
+from mmswin.files import make_folder, replacing
 from mmswin.wording import warn
+
+POINTER = "last_checkpoint"  # mmengine's file that names the newest checkpoint
+EXTRA = "_extra"  # marks a checkpoint saved out of turn, which the next one replaces
+_NUMBERED = re.compile(rf"(epoch_\d+|iter_\d+|(epoch_\d+_)?iter_\d+{EXTRA})\.pth")
 
 
 class Resumed(NamedTuple):
@@ -32,6 +37,18 @@ def checkpoint_folder(cfg: Config) -> Path:
     if not out_dir or out_dir == work_dir or "://" in str(out_dir):
         return Path(cfg.work_dir)
     return Path(out_dir, Path(work_dir).name)
+
+
+def numbered_checkpoints(folder: str | Path) -> list[Path]:
+    """A folder's checkpoints in the order of training. Their dates do not survive a copy."""
+    files = [file for file in Path(folder).glob("*.pth") if _NUMBERED.fullmatch(file.name)]
+    return sorted(files, key=lambda file: [int(part) for part in re.findall(r"\d+", file.name)])
+
+
+def point_to(checkpoint: str | Path, work_dir: str | Path) -> None:
+    """Make ``checkpoint`` the one that ``--resume`` takes."""
+    with replacing(Path(work_dir, POINTER)) as partial:
+        partial.write_bytes(os.fsencode(checkpoint))
 
 
 def last_checkpoint(work_dir: str | Path) -> Path | None:
@@ -120,8 +137,8 @@ def locked(work_dir: str | Path) -> Iterator[None]:
 
 
 def _is_locked(work_dir: Path) -> bool:
-    # Another rank would meet its own run's lock.
-    if not is_main_process() or os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) != "0":
+    # Any other rank would find the lock that its own run holds.
+    if not is_main_process() or launchers.rank() != 0:
         return False
     try:
         with (work_dir / ".lock").open("r+") as lock:
@@ -131,7 +148,7 @@ def _is_locked(work_dir: Path) -> bool:
 
 
 def _take(lock: Any) -> bool:
-    """Not filelock's kind of lock, which a killed run's loader workers would keep."""
+    """A POSIX lock: forked loader workers would inherit filelock's, and keep it after a kill."""
     if sys.platform != "win32":
         import fcntl
 

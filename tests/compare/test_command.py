@@ -9,8 +9,7 @@ from mmengine.registry import MODELS, DefaultScope
 from mmseg.models import EncoderDecoder
 from torch.utils.flop_counter import FlopCounterMode
 
-from mmswin.compare.earlier import keep_earlier
-from mmswin.compare.report import Report, Row
+from mmswin.compare.report import Report, Row, keep_earlier
 from mmswin.runs.config import load_config
 
 CONFIG = "upernet_swin-micro_shapes"

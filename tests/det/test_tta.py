@@ -12,7 +12,7 @@ from mmengine.structures import InstanceData
 
 from mmswin.config.adaptation.heads import set_class_count
 from mmswin.det.tta import MultiViewDetector, regions
-from mmswin.det.tta.pooling import pool
+from mmswin.det.tta.views import pool
 from mmswin.runs.evaluation import use_test_time_augmentation
 from tests.det.families import FAMILIES, WITH_MASKS, random_detector, shrunk
 

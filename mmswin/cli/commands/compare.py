@@ -1,11 +1,11 @@
 """``mmswin compare``."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from mmswin import launchers
 from mmswin.bench.plan import Plan, parse_size
 from mmswin.cli import data_options, options
 from mmswin.config.adaptation.options import AdaptOptions
@@ -81,8 +81,8 @@ def command(
     from mmswin.bench import machine
     from mmswin.compare import choices, tables
     from mmswin.compare.comparison import Comparison
-    from mmswin.compare.earlier import keep_earlier, read_report
-    from mmswin.compare.inference import Size
+    from mmswin.compare.forward import Size
+    from mmswin.compare.report import keep_earlier, read_report
     from mmswin.compare.swap import as_plain
     from mmswin.config import total_batch
     from mmswin.config.adaptation import for_training
@@ -96,7 +96,7 @@ def command(
         raise ArgumentError("Give --accumulate or --scale-lr, not both.")
     if resume not in (None, "auto"):
         raise ArgumentError("Each backbone resumes from its own folder. Leave out --resume.")
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+    if launchers.detect() != "none":
         raise ArgumentError(
             "compare runs in one process. For several GPUs, use --write-configs and `mmswin train`."
         )
@@ -115,6 +115,8 @@ def command(
     stem = "results" if train else "costs"
     earlier = read_report(Path(folder), stem) if train or work_dir else None
     cfg = as_plain(load_config(config, None if data else changes, Path(folder)))
+    if cfg.get("launcher"):  # a saved config names that of its own run
+        cfg.launcher = "none"
     if data:  # which scales the rate by itself
         if accumulate:
             total_batch.accumulate_for_data(cfg, adapting.batch_size, changes)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mmengine.dist import get_world_size
+
 from mmswin.config import overrides, parts
 from mmswin.config.adaptation import heads, inputs, schedule, sizes, sources
 from mmswin.config.adaptation.options import AdaptOptions, Norm
@@ -128,7 +130,7 @@ def _filter_empty_images(cfg: ReadableConfig, dataset: Dataset, options: AdaptOp
 
 def _fit_norm(cfg: ReadableConfig, options: AdaptOptions, findings: Findings) -> None:
     norms = heads.batch_norms(cfg)
-    is_shared = schedule.processes(cfg) > 1 and all("Sync" in n["norm_cfg"]["type"] for n in norms)
+    is_shared = get_world_size() > 1 and all("Sync" in n["norm_cfg"]["type"] for n in norms)
     # A detector's heads normalise over hundreds of boxes, even of one image.
     is_lone = (
         cfg.train_dataloader.batch_size == 1 and not is_shared and cfg.default_scope != "mmdet"

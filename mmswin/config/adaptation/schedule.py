@@ -1,20 +1,19 @@
 """Fitting the batch size, length, learning rate and warm-up to the real run."""
 
 import math
-import os
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mmengine.config import Config
+from mmengine.dist import get_world_size
 
+from mmswin.config import scaling, total_batch
 from mmswin.config.adaptation.options import AdaptOptions
-from mmswin.config.total_batch import scale_scheduled_rates
 from mmswin.data.findings import Findings
 from mmswin.errors import ArgumentError
 from mmswin.settings import Settings, kind, nested_dicts
 from mmswin.wording import counted
 
-_PROCESS_COUNTS = {"pytorch": "WORLD_SIZE", "slurm": "SLURM_NTASKS", "mpi": "OMPI_COMM_WORLD_SIZE"}
 _WARMUPS = ("LinearLR", "ConstantLR", "QuadraticWarmupLR")
 _LONGEST_WARMUP = 0.1  # of a run
 
@@ -33,10 +32,6 @@ class Recipe(NamedTuple):
         return cls(stated or own, loop.get("max_epochs") or loop.get("max_iters"))
 
 
-def processes(cfg: Config) -> int:
-    return int(os.environ.get(_PROCESS_COUNTS.get(cfg.get("launcher"), ""), 1))
-
-
 def fit_schedule(
     cfg: Config,
     recipe: Recipe,
@@ -49,7 +44,7 @@ def fit_schedule(
     loader, loop = cfg.train_dataloader, cfg.train_cfg
     wrappers = nested_dicts(loader.dataset)
     repeats = math.prod(each["times"] for each in wrappers if kind(each) == "RepeatDataset")
-    each_process = math.ceil(images * repeats / processes(cfg))
+    each_process = math.ceil(images * repeats / get_world_size())
     by_epoch = "max_epochs" in loop
     loader.batch_size = options.batch_size or loader.get("batch_size", 1)
     if kind(loader.get("sampler") or {}) != "InfiniteSampler":
@@ -60,7 +55,7 @@ def fit_schedule(
     per_epoch = (math.floor if loader.get("drop_last") else math.ceil)(
         each_process / loader.batch_size
     )
-    batch = loader.batch_size * processes(cfg)
+    batch = total_batch.step_batch(cfg)
 
     if options.steps and by_epoch:
         raise ArgumentError(
@@ -71,7 +66,7 @@ def fit_schedule(
     loop[unit] = length = options.steps or asked or loop[unit]
     steps = length * per_epoch if by_epoch else length
     stretch = length / (recipe.length or length)
-    _stretch_intervals(cfg, stretch)
+    scaling.stretch_intervals(cfg, stretch, also_epochs=True)
     flags = "--batch-size, --epochs" if by_epoch else "--batch-size, --epochs, --steps"
     epochs = f"{round(steps / per_epoch, 2):,g}"
     amount = f"{counted(steps, 'step')} of {counted(batch, 'image')}"
@@ -79,31 +74,23 @@ def fit_schedule(
 
     optimiser = cfg.optim_wrapper.get("optimizer") or {}
     own_rate = optimiser.get("lr")
-    story = [_scale_rate(cfg, recipe.batch, batch, options.lr, overridden)]
+    report = [_scale_rate(cfg, recipe.batch, batch, options.lr, overridden)]
     if cfg.get("param_scheduler") and not any(k.startswith("param_scheduler") for k in overridden):
         if own_rate:
-            scale_scheduled_rates(cfg, optimiser["lr"] / own_rate)
+            scaling.scale_scheduled_rates(cfg, optimiser["lr"] / own_rate)
         run = _Run(length, stretch, steps, per_epoch)
         warmup = _fit_schedulers(cfg, run, recipe.batch / batch, options.warmup)
-        story.append(f"{counted(warmup, 'step') if warmup else 'no steps'} of warm-up (--warmup)")
+        report.append(f"{counted(warmup, 'step') if warmup else 'no steps'} of warm-up (--warmup)")
     elif options.warmup is not None:
         raise ArgumentError("--warmup changes the config's own param_scheduler. Leave it out.")
-    findings.decide("Learning rate", "; ".join(story))
-
-
-def _stretch_intervals(cfg: Config, stretch: float) -> None:
-    """A run counted in steps keeps its number of validations, and a shorter one its checkpoints."""
-    checkpoints = (cfg.get("default_hooks") or {}).get("checkpoint") or {}
-    for settings, key in ((cfg.train_cfg, "val_interval"), (checkpoints, "interval")):
-        if settings.get(key, 0) > 1:
-            settings[key] = max(1, round(settings[key] * stretch))
+    findings.decide("Learning rate", "; ".join(report))
 
 
 def _scale_rate(
     cfg: Config, base: int, batch: int, asked: float | None, overridden: Collection[str]
 ) -> str:
     optimiser = cfg.optim_wrapper.get("optimizer") or {}
-    batch *= cfg.optim_wrapper.get("accumulative_counts", 1)
+    batch *= total_batch.steps_per_update(cfg)
     cfg.auto_scale_lr = {"enable": False, "base_batch_size": batch}
     if "lr" not in optimiser and asked is None:
         return "the config's"
@@ -113,10 +100,8 @@ def _scale_rate(
         return f"{optimiser['lr']:g}, as given"
     if batch == base:
         return f"{before:g}, the config's (--lr)"
-    # The linear rule is SGD's. Adam's steps are normalised, and follow the square root.
-    is_linear = kind(optimiser) in ("SGD", "LARS")
-    optimiser["lr"] = float(f"{before * (batch / base) ** (1 if is_linear else 0.5):.3g}")
-    rule = "in proportion" if is_linear else "by the square root"
+    optimiser["lr"] = float(f"{before * scaling.rate_factor(optimiser, batch, base):.3g}")
+    rule = "in proportion" if scaling.scales_linearly(optimiser) else "by the square root"
     return f"{optimiser['lr']:g}, from {before:g} at {counted(base, 'image')} {rule} (--lr)"
 
 
@@ -129,8 +114,7 @@ class _Run(NamedTuple):
 
 def _fit_schedulers(cfg: Config, run: _Run, smaller_by: float, asked: int | None) -> int:
     """Stretch the schedulers, and return the warm-up's length in steps."""
-    given = cfg.param_scheduler
-    schedulers = list(given) if isinstance(given, list | tuple) else [given]
+    schedulers = scaling.schedulers(cfg)
     first = schedulers[0]
     is_warmup = kind(first) in _WARMUPS and not first.get("begin") and "end" in first
     warmup: Settings = (
@@ -151,7 +135,7 @@ def _fit_schedulers(cfg: Config, run: _Run, smaller_by: float, asked: int | None
         begin = round(each.get("begin", 0) * run.stretch)
         if is_warmup and (each.get("begin"), in_epochs) == handover:
             begin = steps // run.per_epoch if in_epochs else steps
-        if _stretch_scheduler(each, begin, whole, run.stretch):
+        if _move_scheduler(each, begin, whole, run.stretch):
             kept.append(each)
     warmup.pop("convert_to_iter_based", None)
     warmup.update(by_epoch=False, end=steps)
@@ -159,24 +143,14 @@ def _fit_schedulers(cfg: Config, run: _Run, smaller_by: float, asked: int | None
     return steps
 
 
-def _stretch_scheduler(settings: dict[str, Any], begin: int, whole: int, stretch: float) -> bool:
-    """Whether anything is left of it."""
-
-    def stretched(value: int) -> int:
-        return max(1, round(value * stretch))
-
-    end = stretched(settings["end"]) if "end" in settings else whole
-    if "T_max" in settings:
-        is_whole = settings["T_max"] == settings.get("end", round(whole / stretch)) - settings.get(
-            "begin", 0
-        )
-        settings["T_max"] = end - begin if is_whole else stretched(settings["T_max"])
-    for key in settings.keys() & {"milestones", "periods"}:
-        settings[key] = [stretched(each) for each in settings[key]]
-    for key in settings.keys() & {"step_size", "total_steps"}:
-        settings[key] = settings[key] and stretched(settings[key])
-    settings.update(
-        {key: value for key, value in (("begin", begin), ("end", end)) if key in settings}
-    )
-    # A polynomial over one step divides by zero.
-    return end - begin > (1 if "Poly" in kind(settings) else 0)
+def _move_scheduler(settings: Settings, begin: int, whole: int, stretch: float) -> bool:
+    """Stretch it to start at ``begin`` in a run of ``whole``. False if nothing is left of it."""
+    span = settings.get("end", round(whole / stretch)) - settings.get("begin", 0)
+    is_one_period = settings.get("T_max") == span
+    scaling.stretch_scheduler(settings, stretch)
+    if "begin" in settings:
+        settings["begin"] = begin
+    span = settings.get("end", whole) - begin
+    if is_one_period:
+        settings["T_max"] = span
+    return span > (1 if "Poly" in kind(settings) else 0)  # a polynomial over 1 step divides by 0

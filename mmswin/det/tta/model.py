@@ -8,8 +8,7 @@ from mmengine.model import BaseTTAModel
 from mmengine.structures import InstanceData
 
 from mmswin.det.tta import regions
-from mmswin.det.tta.pooling import pool
-from mmswin.det.tta.views import View
+from mmswin.det.tta.views import View, pool
 from mmswin.errors import ConfigError
 
 _IOU_WITHOUT_NMS = 0.6  # for detectors whose test_cfg has none, such as Sparse R-CNN

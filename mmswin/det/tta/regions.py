@@ -1,4 +1,4 @@
-"""Averaging a two-stage detector over views: every view judges the same regions."""
+"""Averaging a two-stage detector over views: every view scores the same regions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,8 +15,7 @@ from mmdet.structures.bbox import bbox2roi
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from mmswin.det.tta.pooling import pool
-from mmswin.det.tta.views import View
+from mmswin.det.tta.views import View, pool
 
 _PREDICTING = ("predict", "predict_bbox", "predict_mask")
 
@@ -35,24 +34,24 @@ def can_average(detector: Any) -> bool:
 def average(detector: Any, views: Sequence[View]) -> InstanceData:
     """Pool the views' proposals, average their boxes and scores, suppress, and average masks."""
     head, rpn, rcnn = detector.roi_head, detector.test_cfg.rpn, detector.test_cfg.rcnn
-    judges = [_Judge(detector, view) for view in views]
-    regions = pool([judge.propose() for judge in judges], rpn.nms.iou_threshold, rpn.max_per_img)
+    heads = [_ViewHeads(detector, view) for view in views]
+    regions = pool([each.propose() for each in heads], rpn.nms.iou_threshold, rpn.max_per_img)
     found = regions  # none, unless the next lines find some
     if len(regions):
-        boxes, scores = zip(*(judge.refine(regions.bboxes) for judge in judges), strict=True)
+        boxes, scores = zip(*(each.refine(regions.bboxes) for each in heads), strict=True)
         kept, labels = multiclass_nms(
             _mean(boxes), _mean(scores), rcnn.score_thr, rcnn.nms, rcnn.max_per_img
         )
         found = InstanceData(bboxes=kept[:, :4], scores=kept[:, 4], labels=labels)
     if not head.with_mask:
         return found
-    masks = _mean([judge.outline(found.bboxes) for judge in judges]) if len(found) else None
+    masks = _mean([each.segment(found.bboxes) for each in heads]) if len(found) else None
     last = head.mask_head[-1] if isinstance(head, CascadeRoIHead) else head.mask_head
     image = {"ori_shape": views[0].sample.ori_shape, "scale_factor": (1.0, 1.0)}
     return last.predict_by_feat([masks], [found], [image], rcnn, rescale=True, activate_map=True)[0]
 
 
-class _Judge:
+class _ViewHeads:
     """The detector's heads on one view's features. Boxes come and go in the image's coordinates."""
 
     def __init__(self, detector: Any, view: View) -> None:
@@ -75,7 +74,7 @@ class _Judge:
         )
         return self._view.to_image(refined.bboxes), refined.scores
 
-    def outline(self, boxes: Tensor) -> Tensor:
+    def segment(self, boxes: Tensor) -> Tensor:
         """Each box's mask probabilities for all classes, on a grid over the box."""
         head, given = self._head, (self._features, bbox2roi([self._view.from_image(boxes)]))
         if isinstance(head, HybridTaskCascadeRoIHead):

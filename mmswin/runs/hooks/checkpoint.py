@@ -11,7 +11,7 @@ from mmengine.dist import is_main_process
 from mmswin.errors import RunError
 from mmswin.files import remove_partial_files, replacing
 from mmswin.registry import HOOKS
-from mmswin.runs import files
+from mmswin.runs import work_folder
 from mmswin.runs.optim.pending_gradients import PendingGradients
 
 # Records in the message hub, which every checkpoint holds. The first is mmengine's.
@@ -47,7 +47,8 @@ class CheckpointHook(hooks.CheckpointHook):
         super().before_train(runner)
         hub.update_info(_KEPT_STEPS, list(self._kept_steps))
         self._saved_step = runner.iter
-        if runner._resume and runner._load_from:  # which is on trial, like any new checkpoint
+        if runner._resume and runner._load_from:
+            # The resumed checkpoint counts as good only once its weights give a finite loss.
             self.last_ckpt = runner._load_from
             if name := hub.runtime_info.get(_LAST_GOOD):
                 file = self.file_backend.join_path(self.out_dir, name)
@@ -68,12 +69,12 @@ class CheckpointHook(hooks.CheckpointHook):
     ) -> None:
         loss = (outputs or {}).get("loss", 0)
         if self.last_ckpt != self.last_good and torch.as_tensor(loss).isfinite():
-            self._trust_last()
+            self._mark_last_good()
         super().after_train_iter(runner, batch_idx, data_batch, outputs)
 
     def after_train(self, runner: Any) -> None:
         if self.last_ckpt != self.last_good:
-            self._trust_last()
+            self._mark_last_good()
         super().after_train(runner)
 
     def save_extra(self, runner: Any, step: int) -> None:
@@ -81,7 +82,7 @@ class CheckpointHook(hooks.CheckpointHook):
         if step != self._saved_step:
             epoch = f"epoch_{runner.epoch}_" if self.by_epoch else ""
             meta = {"epoch": runner.epoch, "iter": step}
-            self._save(runner, f"{epoch}iter_{step}{files.EXTRA}.pth", meta, whole_run=True)
+            self._save(runner, f"{epoch}iter_{step}{work_folder.EXTRA}.pth", meta, whole_run=True)
 
     @property
     def _is_local(self) -> bool:
@@ -125,15 +126,16 @@ class CheckpointHook(hooks.CheckpointHook):
             if Path(file).parent == Path(self.out_dir):
                 backend.remove(file)
 
-    def _trust_last(self) -> None:
+    def _mark_last_good(self) -> None:
+        """And delete the checkpoints that it makes needless."""
         self.last_good = self.last_ckpt
         surplus = max(len(self._kept_steps) - self.max_keep_ckpts, 0)
         names = [self.filename_tmpl.format(step) for step in self._kept_steps[:surplus]]
         del self._kept_steps[:surplus]
         if self._is_local:
-            found = files.numbered_checkpoints(self.out_dir)
-            names += [file.name for file in found if file.stem.endswith(files.EXTRA)]
-        good = Path(self.last_good or "").resolve()  # a resumed one is spelled as the user did
+            found = work_folder.numbered_checkpoints(self.out_dir)
+            names += [file.name for file in found if file.stem.endswith(work_folder.EXTRA)]
+        good = Path(self.last_good or "").resolve()  # a resumed one has the path as typed
         for name in names if is_main_process() else ():
             file = self.file_backend.join_path(self.out_dir, name)
             if Path(file).resolve() != good and self.file_backend.isfile(file):
@@ -158,7 +160,7 @@ class _AtomicSaver:
                 name = str(Path(filename).with_name(target.name))
                 self._runner.save_checkpoint(out_dir, name, **options)
             if self._point and is_main_process():
-                files.point_to(file, self._runner.work_dir)
+                work_folder.point_to(file, self._runner.work_dir)
         except OSError as error:
             raise RunError(
                 f"Cannot save {file}: {error.strerror or error}. Earlier checkpoints are "

@@ -23,7 +23,7 @@ _HEADLINE_METRICS = ("bbox_mAP", "segm_mAP", "mIoU", "mDice", "top1")
 Curves = dict[str, list[list[float]]]  # steps done and the value then, for "loss" and each metric
 
 
-def _harmless(method: Callable[..., None]) -> Callable[..., None]:
+def _never_failing(method: Callable[..., None]) -> Callable[..., None]:
     """Run in the main process only, and turn any failure into one warning."""
 
     @wraps(method)
@@ -50,7 +50,7 @@ class CurvesHook(Hook):
         self._plotted_at = time.monotonic()
         self.has_warned = False
 
-    @_harmless
+    @_never_failing
     def before_train(self, runner: Any) -> None:
         self._step = runner.iter
         runner.logger.info(f"Loss and metric are plotted in {Path(runner.work_dir, PLOT_FILE)}.")
@@ -61,7 +61,7 @@ class CurvesHook(Hook):
                 # What followed the checkpoint is about to be done again.
                 self._curves[name] = [point for point in points if point[0] <= self._step]
 
-    @_harmless
+    @_never_failing
     def after_train_iter(self, runner: Any, *_: Any, **__: Any) -> None:
         self._step = runner.iter + 1
         loss = float(runner.message_hub.get_scalar("train/loss").current())
@@ -72,11 +72,11 @@ class CurvesHook(Hook):
             if time.monotonic() - self._plotted_at >= _SECONDS_BETWEEN_PLOTS:
                 self._update(runner)
 
-    @_harmless
+    @_never_failing
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         self._save_points(runner)
 
-    @_harmless
+    @_never_failing
     def after_val_epoch(self, runner: Any, metrics: dict[str, Any] | None = None) -> None:
         for name, value in (metrics or {}).items():
             if isinstance(value, Real) and math.isfinite(value) and not name.endswith("time"):
@@ -86,7 +86,7 @@ class CurvesHook(Hook):
         if self._step < runner.max_iters:
             self._update(runner)
 
-    @_harmless
+    @_never_failing
     def after_train(self, runner: Any) -> None:
         self._update(runner)
 

@@ -7,8 +7,10 @@ from typing import Any
 from mmengine.hooks import EarlyStoppingHook, Hook
 
 from mmswin.checkpoint.strict import OWN_CONFIG, StrictLoadHook
+from mmswin.config.total_batch import step_batch, steps_per_update
 from mmswin.errors import CheckpointError
-from mmswin.settings import read_settings
+from mmswin.settings import Settings, differing_keys, flattened, read_settings
+from mmswin.wording import counted
 
 _INSTEAD = "To start a new run from its weights, pass --cfg-options load_from=FILE instead."
 _SHOWN, _LONGEST_VALUE = 4, 40  # how many changed settings a warning names, and how fully
@@ -70,6 +72,32 @@ class ResumeHook(StrictLoadHook):
         )
 
 
+class BatchRecordHook(Hook):
+    """A checkpoint counts in steps, which mean something else once the batch has changed."""
+
+    _KEY = "total_batch"
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["meta"][self._KEY] = (step_batch(runner.cfg), steps_per_update(runner.cfg))
+
+    def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        if not runner._resume or self._KEY not in checkpoint.get("meta", {}):
+            return
+        (step, steps), cfg = checkpoint["meta"][self._KEY], runner.cfg
+        if steps != steps_per_update(cfg):
+            raise CheckpointError(
+                f"The run to resume made an update every {counted(steps, 'step')} of "
+                f"{counted(step, 'image')}, and this one would every {steps_per_update(cfg)}, "
+                "which its schedule does not fit. Repeat its --accumulate and its total batch, or "
+                "train from the config in its work folder."
+            )
+        if step != step_batch(cfg):
+            runner.logger.warning(
+                f"The run to resume had {counted(step, 'image')} a step, and now has "
+                f"{step_batch(cfg)}. It keeps its learning rates, and its count of steps."
+            )
+
+
 class EarlyStopRecordHook(Hook):
     """mmengine's early stopping forgets its count, so that a resumed run would stop later."""
 
@@ -77,7 +105,8 @@ class EarlyStopRecordHook(Hook):
 
     def __init__(self, runner: Any) -> None:
         self._stoppers = [hook for hook in runner.hooks if isinstance(hook, EarlyStoppingHook)]
-        for hook in self._stoppers:  # to judge a validation before save_best saves the run again
+        # They must count a validation before save_best saves the run again.
+        for hook in self._stoppers:
             runner.hooks.remove(hook)
             runner.register_hook(hook, "LOW")
 
@@ -107,24 +136,20 @@ def _optimises_the_same(groups: list[dict[str, Any]], saved: dict[str, Any]) -> 
     )
 
 
-def _training(settings: Mapping[str, Any]) -> dict[str, Any]:
+def _training(settings: Mapping[str, Any]) -> Settings:
     """The settings that shape the weights. The batch has a warning of its own."""
     chosen = {key: settings.get(key) for key in ("model", "optim_wrapper", "param_scheduler")}
     loop, loader = settings.get("train_cfg") or {}, settings.get("train_dataloader") or {}
     lengths = {key: loop.get(key) for key in ("max_iters", "max_epochs")}
-    return {**chosen, "train_cfg": lengths, "train_dataloader": {"dataset": loader.get("dataset")}}
+    chosen |= {"train_cfg": lengths, "train_dataloader": {"dataset": loader.get("dataset")}}
+    return flattened(chosen)
 
 
-def _changes(then: Any, now: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
+def _changes(then: Settings, now: Settings) -> Iterator[str]:
     """Each differing value, under its name for ``--cfg-options``."""
-    if isinstance(then, list | tuple) and isinstance(now, list | tuple) and len(then) == len(now):
-        then, now = dict(enumerate(then)), dict(enumerate(now))
-    if isinstance(then, dict) and isinstance(now, dict):
-        for key in {**then, **now}:
-            yield from _changes(then.get(key), now.get(key), (*path, str(key)))
-    elif path[-1] == "ann_file" and PurePath(str(then)).name == PurePath(str(now)).name:
-        return  # a list that has moved with its work folder
-    elif then != now:
-        values = f"={then!r} (now {now!r})"
-        is_short = all(len(repr(value)) <= _LONGEST_VALUE for value in (then, now))
-        yield ".".join(path) + (values if is_short else "")
+    for key in differing_keys(then, now):
+        before, after = then.get(key), now.get(key)
+        if key.endswith("ann_file") and PurePath(str(before)).name == PurePath(str(after)).name:
+            continue  # a list that has moved with its work folder
+        is_short = all(len(repr(value)) <= _LONGEST_VALUE for value in (before, after))
+        yield f"{key}={before!r} (now {after!r})" if is_short else key

@@ -16,7 +16,7 @@ from mmengine.hooks import Hook
 from mmswin.runs.hooks.checkpoint import CheckpointHook
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_ECHO_SECONDS = 1  # a terminal and a launcher may both pass on one key press
+_SAME_PRESS_SECONDS = 1  # a terminal and a launcher may both pass on one key press
 
 
 class Interrupted(SystemExit):
@@ -40,10 +40,10 @@ class SignalHook(Hook):
     def listening(self, runner: Any) -> Iterator[None]:
         runner.register_hook(self)
         is_main_thread = threading.current_thread() is threading.main_thread()
-        usual = {n: signal.signal(n, self._note) for n in _SIGNALS} if is_main_thread else {}
+        usual = {n: signal.signal(n, self._handle) for n in _SIGNALS} if is_main_thread else {}
         for loop in filter(None, (runner.train_loop, runner.val_loop)):
             loader = loop.dataloader
-            loader.worker_init_fn = partial(_outlast_signals, loader.worker_init_fn)
+            loader.worker_init_fn = partial(_ignore_signals, loader.worker_init_fn)
         try:
             yield
         except Interrupted as stop:
@@ -76,8 +76,8 @@ class SignalHook(Hook):
         if self._signal:
             raise Interrupted(128 + self._signal)
 
-    def _note(self, number: int, frame: Any) -> None:
-        is_late = self._signal and time.monotonic() - self._signalled_at > _ECHO_SECONDS
+    def _handle(self, number: int, frame: Any) -> None:
+        is_late = self._signal and time.monotonic() - self._signalled_at > _SAME_PRESS_SECONDS
         if not self._has_unsaved_work or (is_late and number == signal.SIGINT):
             raise Interrupted(128 + number)
         if not self._signal:
@@ -87,17 +87,17 @@ class SignalHook(Hook):
                 os.write(2, b"\nSaving after this step. Ctrl-C again stops without saving.\n")
 
 
-def _outlast_signals(initialise: Callable[[int], None] | None, worker: int) -> None:
+def _ignore_signals(initialise: Callable[[int], None] | None, worker: int) -> None:
     """Terminals and job schedulers signal loader workers too, whose death would end the step."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(signal, "sigwaitinfo"):
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-        threading.Thread(target=_obey_parent, daemon=True).start()
+        threading.Thread(target=_exit_when_parent_asks, daemon=True).start()
     if initialise is not None:
         initialise(worker)
 
 
-def _obey_parent() -> None:
+def _exit_when_parent_asks() -> None:
     while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
         pass
     os._exit(0)

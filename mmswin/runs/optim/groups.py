@@ -5,6 +5,7 @@ In mmengine's constructor, one custom key switches every other rule off: a lower
 """
 
 import logging
+import re
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -14,7 +15,6 @@ from torch import nn
 
 from mmswin.errors import ConfigError, did_you_mean
 from mmswin.registry import OPTIM_WRAPPER_CONSTRUCTORS
-from mmswin.runs.optim.blocks import blocks_of, steps_below_the_top
 
 BACKBONE_RULES = ("backbone_lr_mult", "layer_decay_rate")
 _KIND_RULES = (
@@ -23,6 +23,8 @@ _KIND_RULES = (
 )
 _RULES = (*BACKBONE_RULES, *_KIND_RULES, "custom_keys", "bypass_duplicate")
 _WHERE = "optim_wrapper.paramwise_cfg"
+# The name of a block in a Swin, a ViT or a ResNet.
+_BLOCK = re.compile(r"(stages\.\d+\.blocks|blocks|layers|layer\d)\.\d+")
 
 
 class _Factors(NamedTuple):
@@ -65,7 +67,7 @@ class ComposingConstructor(DefaultOptimWrapperConstructor):
     def add_params(self, params: list[dict[str, Any]], module: nn.Module, *_: Any) -> None:
         by_kind, by_depth = self._factors_by_kind(module), self._rates_in_backbone(module)
         trained = {name: each for name, each in module.named_parameters() if each.requires_grad}
-        self._warn_of_idle_keys([name for name, _ in module.named_parameters()])
+        self._warn_of_unmatched_keys([name for name, _ in module.named_parameters()])
         groups: dict[str, dict[str, Any]] = {}
         for name, parameter in trained.items():
             custom, kind = self._custom_settings(name), by_kind[parameter]
@@ -109,7 +111,7 @@ class ComposingConstructor(DefaultOptimWrapperConstructor):
                 f"{_WHERE}'s {' and '.join(BACKBONE_RULES)} need a model.backbone made of blocks, "
                 "such as a Swin, a ViT or a ResNet. Use custom_keys for this model."
             )
-        return {each: factor * per_layer**n for each, n in steps_below_the_top(backbone).items()}
+        return {each: factor * per_layer**n for each, n in _decay_exponents(backbone).items()}
 
     def _custom_settings(self, name: str) -> dict[str, Any]:
         keys = self.paramwise_cfg.get("custom_keys", {})
@@ -120,12 +122,30 @@ class ComposingConstructor(DefaultOptimWrapperConstructor):
             settings["decay_mult"] = 0.0
         return settings
 
-    def _warn_of_idle_keys(self, names: list[str]) -> None:
+    def _warn_of_unmatched_keys(self, names: list[str]) -> None:
         """Only of rates: a base config exempts parameters from decay that some models lack."""
         for key, settings in self.paramwise_cfg.get("custom_keys", {}).items():
             if "lr_mult" in settings and not any(key in name for name in names):
                 message = f"{_WHERE}.custom_keys has {key!r}, which is in no parameter's name."
                 print_log(message, logger="current", level=logging.WARNING)
+
+
+def blocks_of(backbone: nn.Module) -> list[nn.Module]:
+    """A backbone's repeated blocks, which are the unit of layer-wise decay and of sharding."""
+    return [module for name, module in backbone.named_modules() if _BLOCK.fullmatch(name)]
+
+
+def _decay_exponents(backbone: nn.Module) -> dict[nn.Parameter, int]:
+    """For each parameter: 0 after the last block, 1 in it, and so on down to the embedding.
+
+    A layer between two blocks, such as patch merging, counts with the block before it.
+    """
+    blocks = blocks_of(backbone)
+    own = {each: len(blocks) - n for n, block in enumerate(blocks) for each in block.parameters()}
+    steps, below = {}, len(blocks) + 1
+    for parameter in backbone.parameters():
+        steps[parameter] = below = own.get(parameter, 0 if below <= 1 else below)
+    return steps
 
 
 def _require_factor(rule: str, value: object) -> None:

@@ -23,7 +23,10 @@ from mmswin.registry import OPTIM_WRAPPERS
 DTYPES = ("float16", "bfloat16")
 # Parts that turn maps into maps. A detector's heads also compute boxes, even in `forward`.
 _WHOLE_PARTS = ("backbone", "neck", "decode_head", "auxiliary_head")
-_LAYERS = (nn.Linear, nn.modules.conv._ConvNd, nn.MultiheadAttention)
+_LAYERS = (
+    *(nn.Linear, nn.MultiheadAttention, nn.Conv1d, nn.Conv2d, nn.Conv3d),
+    *(nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d),
+)
 
 
 def usable_dtype(name: str = "auto") -> str:
@@ -96,7 +99,7 @@ class MixedPrecisionOptimWrapper(AmpOptimWrapper):
         loss_scale: str | float | dict[str, Any] = "dynamic",
         **settings: Any,
     ) -> None:
-        OptimWrapper.__init__(self, **settings)  # the class between refuses a CPU
+        OptimWrapper.__init__(self, **settings)  # AmpOptimWrapper's own refuses a CPU
         self.dtype = usable_dtype(dtype or "auto")
         self._scale_update_param = None
         if isinstance(loss_scale, int | float):

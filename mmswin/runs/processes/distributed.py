@@ -45,11 +45,12 @@ def join(cfg: Config, asked: str) -> None:
     if not dist.is_distributed():
         env = cfg.get("env_cfg") or {}
         set_multi_processing(**env.get("mp_cfg", {}))  # first, as in the runner
+        launchers.tell_mmengine(cfg.launcher)
         with as_config_error(f"Cannot join the other processes of --launcher {cfg.launcher}"):
             dist.init_dist(cfg.launcher, **env.get("dist_cfg", {}))
         if get_device() == "cpu":
             leave_at_exit()
-        # mmengine would do the first with a warning, and causes the second.
+        # mmengine would set these too, but with a warning.
         os.environ.setdefault("MKL_NUM_THREADS", os.environ.setdefault("OMP_NUM_THREADS", "1"))
         warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
 
@@ -95,12 +96,12 @@ def change_once(cfg: ReadableConfig, change: Callable[[], None]) -> None:
         change()
         return
     # Reading a large data set can outlast the run's own timeout.
-    patient = torch.distributed.new_group(timeout=_LONGEST_PREPARATION)
+    waiting_group = torch.distributed.new_group(timeout=_LONGEST_PREPARATION)
     if dist.is_main_process():
         change()
     settings = [cfg.to_dict()]
-    dist.broadcast_object_list(settings, group=patient)
-    torch.distributed.destroy_process_group(patient)
+    dist.broadcast_object_list(settings, group=waiting_group)
+    torch.distributed.destroy_process_group(waiting_group)
     if not dist.is_main_process():
         for key in list(cfg):
             cfg.pop(key)

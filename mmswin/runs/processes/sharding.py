@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from mmswin.errors import ArgumentError
 from mmswin.registry import MODEL_WRAPPERS
-from mmswin.runs.optim.blocks import blocks_of
+from mmswin.runs.optim.groups import blocks_of
 
 
 @MODEL_WRAPPERS.register_module()

@@ -15,12 +15,12 @@ import mmswin
 from mmswin.errors import ArgumentError
 from mmswin.runs.batches import seed_generators
 from mmswin.runs.config import load_config
-from mmswin.runs.optim.blocks import blocks_of
+from mmswin.runs.optim.groups import blocks_of
 from mmswin.runs.processes import distributed
 from mmswin.runs.processes.sharding import ShardedModel
 from tests.helpers import randomise
-from tests.training.ranks import WRAPPERS, in_ranks, needs_fork
-from tests.training.small_families import FAMILIES, batch_for, small_model
+from tests.runs.processes.ranks import WRAPPERS, in_ranks, needs_fork
+from tests.runs.processes.small_families import FAMILIES, batch_for, small_model
 
 pytestmark = [pytest.mark.slow, needs_fork]
 TINY = {"embed_dims": 8, "depths": (1, 2, 1), "num_heads": (1, 1, 2), "window_size": 3}

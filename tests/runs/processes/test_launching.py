@@ -11,7 +11,7 @@ import pytest
 
 from mmswin import launchers
 from tests.helpers import ROOT, run
-from tests.training.ranks import free_port
+from tests.runs.processes.ranks import free_port
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="runs shell scripts")
 CONFIG = "upernet_swin-micro_shapes"

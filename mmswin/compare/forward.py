@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import torch
@@ -29,11 +28,11 @@ def inference(model: Any, size: Size) -> Iterator[Callable[[Tensor], Any]]:
         stack.enter_context(torch.no_grad())
         stack.enter_context(_evaluating(model))
         if _is_from(model, "mmdet.models.detectors"):
-            for owner, method, replacement in _full_load(model, size):
-                stack.enter_context(mock.patch.object(owner, method, replacement))
+            for owner, method, replacement in _fixed_box_counts(model, size):
+                stack.enter_context(_replaced(owner, method, replacement))
             yield lambda image: model.predict(image, [_sample(model, image)], rescale=False)
         elif _is_from(model, "mmseg.models.segmentors"):
-            yield lambda image: model.encode_decode(image, [_facts(image)])
+            yield lambda image: model.encode_decode(image, [_metainfo(image)])
         else:
             yield model
 
@@ -54,21 +53,32 @@ def _evaluating(model: nn.Module) -> Iterator[None]:
                 module.train(training)
 
 
-def _facts(image: Tensor) -> dict[str, Any]:
+@contextmanager
+def _replaced(module: nn.Module, name: str, method: Callable[..., Any]) -> Iterator[None]:
+    own = {key: value for key, value in vars(module).items() if key == name}
+    vars(module)[name] = method
+    try:
+        yield
+    finally:
+        del vars(module)[name]
+        vars(module).update(own)
+
+
+def _metainfo(image: Tensor) -> dict[str, Any]:
     shapes = ("img_shape", "ori_shape", "pad_shape", "batch_input_shape")
     unchanged = {"scale_factor": (1.0, 1.0), "border": np.zeros(4, np.float32)}
     return dict.fromkeys(shapes, tuple(image.shape[2:])) | unchanged
 
 
 def _sample(model: Any, image: Tensor) -> Any:
-    sample = import_module("mmdet.structures").DetDataSample(metainfo=_facts(image))
+    sample = import_module("mmdet.structures").DetDataSample(metainfo=_metainfo(image))
     if getattr(model, "with_roi_head", False) and not model.with_rpn:  # Fast R-CNN
         size = Size(image.shape[3], image.shape[2])
         sample.proposals = _objects(1000, size, image.device)
     return sample
 
 
-def _full_load(model: Any, size: Size) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
+def _fixed_box_counts(model: Any, size: Size) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
     """The methods whose boxes are to be replaced, each with its replacement."""
     for head, method, stage in (
         (getattr(model, "rpn_head", None), "predict", "rpn"),
@@ -76,10 +86,10 @@ def _full_load(model: Any, size: Size) -> Iterator[tuple[Any, str, Callable[...,
     ):
         count = ((getattr(model, "test_cfg", None) or {}).get(stage) or {}).get("max_per_img")
         if count and hasattr(head, method):
-            yield head, method, _giving(count, size, getattr(head, method))
+            yield head, method, _with_box_count(count, size, getattr(head, method))
 
 
-def _giving(count: int, size: Size, predict: Callable[..., Any]) -> Callable[..., Any]:
+def _with_box_count(count: int, size: Size, predict: Callable[..., Any]) -> Callable[..., Any]:
     def replacement(*arguments: Any, **keywords: Any) -> Any:
         results = predict(*arguments, **keywords)
         # Sparse R-CNN's number is fixed already, and its results carry more than boxes.

@@ -9,9 +9,11 @@ from mmengine.optim import OptimWrapper
 from mmengine.registry import PARAM_SCHEDULERS
 
 from mmswin.config.total_batch import scale_rate
+from mmswin.runs.catalog import find_config
 from mmswin.runs.config import load_config
 
 UPERNET, CASCADE = "upernet_swin-t_160k_ade20k-512x512", "cascade-mask-rcnn_swin-t_fpn_3x_coco"
+MICRO = "upernet_swin-micro_shapes"
 
 
 def dry_run(cli, config, *flags):
@@ -88,9 +90,45 @@ def test_scaling_reaches_the_rates_that_a_scheduler_names(scheduler):
     assert list(rates(cfg, 9)) == pytest.approx(halved)
 
 
+def test_a_jobs_other_tasks_do_not_set_the_rate_of_a_process_that_works_alone(
+    cli, scenes, monkeypatch
+):
+    """A batch script has the job's SLURM_NTASKS, and a saved config names its run's launcher."""
+    Path("saved.py").write_text(f"_base_ = {str(find_config(MICRO))!r}\nlauncher = 'slurm'")
+    for name, value in {"SLURM_PROCID": "0", "SLURM_NTASKS": "4"}.items():
+        monkeypatch.setenv(name, value)
+    flags = ["--backbones", "original", "--no-timing", "--size", 32, "--write-configs", "out"]
+    cli("compare", "saved.py", "--data", scenes, *flags)
+    cfg = Config.fromfile("out/saved_original.py")
+    assert cfg.optim_wrapper.optimizer.lr == load_config(MICRO).optim_wrapper.optimizer.lr
+    assert (cfg.auto_scale_lr.base_batch_size, cfg.launcher) == (4, "none")
+
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    assert "runs in one process" in cli("compare", "saved.py", *flags, fails=True)
+
+
+def test_data_and_scale_lr_stretch_a_run_by_one_rule(cli, scenes):
+    options = {
+        "param_scheduler": [{"type": "ExponentialLR", "by_epoch": False, "gamma": 0.81}],
+        "train_cfg": {"max_iters": 50, "val_interval": 10, "val_begin": 20},
+        "train_cfg.dynamic_intervals": [(40, 5)],
+        "default_hooks.checkpoint.interval": 25,
+        "train_dataloader.batch_size": 2,
+    }
+    load_config(MICRO, options).dump("mine.py")
+    for flags in (["--scale-lr"], ["--data", scenes, "--steps", 100, "--warmup", 0]):
+        cfg, _ = dry_run(cli, "mine.py", *flags)
+        loop = cfg.train_cfg
+        assert (loop.max_iters, loop.val_interval, loop.val_begin) == (100, 20, 40)
+        assert (loop.dynamic_intervals, cfg.default_hooks.checkpoint.interval) == ([(80, 10)], 50)
+        assert list(rates(cfg, 3)) == pytest.approx(
+            [1e-3 / 2**0.5 * 0.9**n for n in range(3)], 1e-3
+        )
+
+
 @pytest.mark.slow
 def test_a_run_does_not_resume_with_other_steps(cli, scenes):
-    run = ["train", "upernet_swin-micro_shapes", "--cfg-options", f"data_root={scenes}"]
+    run = ["train", MICRO, "--cfg-options", f"data_root={scenes}"]
     run += ["train_cfg.max_iters=1", "train_dataloader.batch_size=2"]
     cli(*run, "--accumulate")
     assert "an update every 2 steps of 2 images" in cli(*run, "--resume", fails=True)

@@ -39,7 +39,7 @@ FEW_PARAMETERS = {
 # The variables that each launcher sets.
 _LAUNCHERS = {
     "pytorch": (("RANK", "LOCAL_RANK"), ("WORLD_SIZE",)),
-    "slurm": (("SLURM_PROCID", "SLURM_LOCALID"), ("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS")),
+    "slurm": (("SLURM_PROCID", "SLURM_LOCALID"), ("SLURM_STEP_NUM_TASKS",)),
 }
 
 
@@ -108,6 +108,7 @@ def _be_rank(work, arguments, launcher, rank, files, port):
             places, counts = _LAUNCHERS[launcher]
             os.environ.update(dict.fromkeys(places, str(rank)), SLURM_NODELIST="localhost")
             os.environ.update(dict.fromkeys(counts, str(len(files))), GLOO_SOCKET_IFNAME="lo")
+            os.environ.update(SLURM_NTASKS="8")  # the whole job's, which `srun -E` passes on
             os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=port)
             distributed.join(Config({"env_cfg": {"dist_cfg": {"timeout": 400}}}), "auto")
             assert torch.distributed.get_world_size() == len(files)

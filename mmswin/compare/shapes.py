@@ -1,8 +1,8 @@
 """Running a model for its shapes alone.
 
-Meta tensors would do, but detectors read values to choose boxes. A hollow tensor is an ordinary CPU
+Meta tensors would do, but detectors read values to choose boxes. A placeholder is an ordinary CPU
 tensor of zeros, in memory that is never written and so never allocated. A large operation on one is
-not computed, and its result is hollow too. Small ones are, so code that reads values still works.
+not computed, and gives a placeholder. Small ones are, so code that reads values still works.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmengine.utils import apply_to
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
+from torch.utils._python_dispatch import TorchDispatchMode  # as in torch's own manual
 
 _LARGE = 1 << 16  # elements
 _FIRST_BLOCK = 1 << 28  # bytes
@@ -21,32 +21,27 @@ _RESULTS: dict[Any, Any] = {}  # meta tensors, by the call that gives them
 _MOST_RESULTS = 20_000
 
 
-class HollowMode(TorchDispatchMode):
-    """Only what descends from ``hollow`` tensors is skipped, so cached constants stay right."""
+class ShapeMode(TorchDispatchMode):
+    """Only what descends from placeholders is skipped, so cached constants stay right."""
 
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, Tensor] = {}
 
     def run(self, model: nn.Module, call: Callable[[Tensor], Any], shape: Sequence[int]) -> Any:
-        """``call`` on a hollow input. It may use ``model``, whatever device that is on."""
+        """``call`` on a placeholder. It may use ``model``, whatever device that is on."""
         with torch.inference_mode(False), torch.no_grad():
             wrapper = _Call(model, call)
             on_cpu = {
-                name: self.hollow(tensor) if tensor.is_meta else tensor.cpu()
+                name: self._placeholder(tensor) if tensor.is_meta else tensor.detach().cpu()
                 for name, tensor in chain(wrapper.named_parameters(), wrapper.named_buffers())
-                if tensor.device.type != "cpu"
             }
-            image = self.hollow(torch.empty(shape, device="meta"))
+            image = self._placeholder(torch.empty(shape, device="meta"))
             # Naming a device also keeps nn.MultiheadAttention from its opaque fast path.
             with torch.device("cpu"), self:
                 return torch.func.functional_call(wrapper, on_cpu, (image,))
 
-    def is_costly(self, operator: Any) -> bool:
-        """Whether to skip ``operator`` even where its result is small."""
-        return False
-
-    def hollow(self, like: Tensor) -> Tensor:
+    def _placeholder(self, like: Tensor) -> Tensor:
         if like.numel() == 0:
             return torch.empty(like.shape, dtype=like.dtype, device="cpu")
         span = 1 + sum((n - 1) * step for n, step in zip(like.shape, like.stride(), strict=True))
@@ -66,31 +61,33 @@ class HollowMode(TorchDispatchMode):
         if operator.is_view or torch.Tag.inplace_view in operator.tags:
             return operator(*arguments, **keywords)
         if any(tensor.is_meta for tensor in tensors):  # constants of a model built on that device
-            arguments, keywords = tree_map_only(Tensor, self._on_cpu, (arguments, keywords))
+            arguments, keywords = apply_to((arguments, keywords), torch.is_tensor, self._on_cpu)
             tensors = _tensors((arguments, keywords))
-        hollow = [tensor for tensor in tensors if self._is_hollow(tensor)]
-        if hollow and operator._schema.is_mutable:
+        placeholders = [tensor for tensor in tensors if self._is_placeholder(tensor)]
+        if placeholders and operator._schema.is_mutable:
             target = keywords.get("out", arguments[0])
-            if isinstance(target, Tensor) and self._is_hollow(target):
+            if isinstance(target, Tensor) and self._is_placeholder(target):
                 return target
-        elif hollow and (self.is_costly(operator) or any(t.numel() >= _LARGE for t in hollow)):
+        elif any(tensor.numel() >= _LARGE for tensor in placeholders):
             shapes = _on_meta(operator, arguments, keywords)
-            is_large = any(result.numel() >= _LARGE for result in _tensors(shapes))
-            if shapes is not None and (is_large or self.is_costly(operator)):
-                return tree_map_only(Tensor, self.hollow, shapes)
+            if any(result.numel() >= _LARGE for result in _tensors(shapes)):
+                return apply_to(shapes, torch.is_tensor, self._placeholder)
         return operator(*arguments, **keywords)
 
-    def _is_hollow(self, tensor: Tensor) -> bool:
+    def _is_placeholder(self, tensor: Tensor) -> bool:
         return tensor.untyped_storage().data_ptr() in self._blocks
 
     def _on_cpu(self, tensor: Tensor) -> Tensor:
-        return self.hollow(tensor) if tensor.is_meta else tensor
+        return self._placeholder(tensor) if tensor.is_meta else tensor
 
 
 class _Call(nn.Module):
     def __init__(self, model: nn.Module, call: Callable[[Tensor], Any]) -> None:
         super().__init__()
-        self.model, self.call = model, lambda image: call(image)  # never a second child
+        self.model, self.call = (
+            model,
+            lambda image: call(image),
+        )  # a lambda is never registered as a submodule
 
     def forward(self, image: Tensor) -> Any:
         return self.call(image)
@@ -124,7 +121,7 @@ def _described(value: Any) -> Any:
 def _compute_on_meta(operator: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     if "device" in keywords:
         keywords = {**keywords, "device": torch.device("meta")}
-    arguments, keywords = tree_map_only(Tensor, lambda t: t.to("meta"), (arguments, keywords))
+    arguments, keywords = apply_to((arguments, keywords), torch.is_tensor, lambda t: t.to("meta"))
     try:
         return operator(*arguments, **keywords)
     except RuntimeError:  # NotImplementedError is one. The real call reports any real fault.

@@ -20,7 +20,7 @@ from mmswin.errors import CheckpointError, RunError
 from mmswin.runs import evaluation, training
 from mmswin.runs.config import load_config
 from mmswin.runs.processes import distributed
-from tests.training.ranks import FEW_PARAMETERS, WRAPPERS, in_ranks, needs_fork
+from tests.runs.processes.ranks import FEW_PARAMETERS, WRAPPERS, in_ranks, needs_fork
 
 pytestmark = [pytest.mark.slow, needs_fork]
 SEGMENTOR, DETECTOR = "upernet_swin-micro_shapes", "cascade-mask-rcnn_swin-micro_fpn_shapes"
@@ -165,6 +165,6 @@ def test_own_data_is_read_by_one_rank_and_fitted_to_the_batch_of_all(scenes):
             mmswin("train", DETECTOR, *flags, "--amp", **FEW_BOXES)
         return reading.call_count
 
-    assert in_ranks(work) == [1, 0]
+    assert in_ranks(work, launcher="slurm") == [1, 0]
     assert Config.fromfile(f"own/{DETECTOR}.py").auto_scale_lr.base_batch_size == 2
     assert Path("own/iter_2.pth").is_file()

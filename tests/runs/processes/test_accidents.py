@@ -22,7 +22,7 @@ from mmswin.runs.processes import distributed
 from mmswin.runs.training import train
 from tests.helpers import needs_cpu_half
 from tests.runs.accidents import assert_same_weights, checkpoints, small_run, weights
-from tests.training.ranks import FEW_PARAMETERS, WRAPPERS, in_ranks, needs_fork
+from tests.runs.processes.ranks import FEW_PARAMETERS, WRAPPERS, in_ranks, needs_fork
 
 pytestmark = [pytest.mark.slow, needs_fork]
 NO_VALIDATION = dict.fromkeys(["val_cfg", "val_dataloader", "val_evaluator"])

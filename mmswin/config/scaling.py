@@ -1,0 +1,74 @@
+"""The rules by which a learning rate follows the batch, and a schedule the length of its run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from mmengine.config import Config
+
+from mmswin.settings import Settings, kind
+
+# A scheduler's settings that count steps or epochs, and those that are learning rates.
+_COUNTS = ("begin", "end", "T_max", "milestones", "step_size", "periods", "total_steps")
+_RATES = ("eta_min", "eta_max")
+
+
+def schedulers(cfg: Config) -> list[Settings]:
+    given = cfg.get("param_scheduler") or []
+    return [given] if isinstance(given, dict) else list(given)
+
+
+def scales_linearly(optimiser: Mapping[str, Any]) -> bool:
+    """The linear rule is SGD's. Adam's steps are normalised, and follow the square root."""
+    return kind(optimiser) in ("SGD", "LARS")
+
+
+def rate_factor(optimiser: Mapping[str, Any], batch: int, recipe_batch: int) -> float:
+    """What a rate that was tuned for ``recipe_batch`` images is multiplied by for ``batch``."""
+    return (batch / recipe_batch) ** (1 if scales_linearly(optimiser) else 0.5)
+
+
+def scale_scheduled_rates(cfg: Config, factor: float) -> None:
+    """Some schedulers state rates of their own, which must follow the optimiser's."""
+    for each in schedulers(cfg):
+        if kind(each).endswith("LR"):  # others schedule the momentum
+            each.update(
+                {key: np.multiply(each[key], factor).tolist() for key in _RATES if each.get(key)}
+            )
+
+
+def stretch_scheduler(settings: Settings, factor: float) -> None:
+    """Make it draw the same curve over ``factor`` times as many steps or epochs."""
+    if factor == 1:
+        return
+    _stretch(settings, factor, *_COUNTS)
+    if kind(settings).startswith("Exponential"):
+        settings["gamma"] **= 1 / factor
+    is_one_step = settings.get("end") == settings.get("begin", 0) + 1
+    if kind(settings).startswith("Linear") and is_one_step:  # mmengine would never leave the start
+        settings["start_factor"] = settings.get("end_factor", 1.0)
+
+
+def stretch_intervals(cfg: Config, factor: float, *, also_epochs: bool) -> None:
+    """Keep validations and checkpoints at the same share of a run ``factor`` times as long."""
+    loop, saving = cfg.train_cfg, (cfg.get("default_hooks") or {}).get("checkpoint") or {}
+    for settings, in_epochs, interval, others in (
+        (loop, "max_iters" not in loop, "val_interval", ("val_begin", "dynamic_intervals")),
+        (saving, saving.get("by_epoch", True), "interval", ("save_begin",)),
+    ):
+        if also_epochs or not in_epochs:
+            _stretch(settings, factor, *others)
+            # "Every epoch" stays so, and an interval below 1 means "never".
+            if settings.get(interval, 0) > (1 if in_epochs else 0):
+                _stretch(settings, factor, interval)
+
+
+def stretched(count: Any, factor: float) -> Any:
+    """A count, or a list of counts, times ``factor``. Only 0 gives 0."""
+    if isinstance(count, list | tuple):
+        return type(count)(stretched(each, factor) for each in count)
+    return count and max(1, round(count * factor))
+
+
+def _stretch(settings: Settings, factor: float, *keys: str) -> None:
+    settings.update({key: stretched(settings[key], factor) for key in keys if key in settings})
