@@ -23,9 +23,12 @@ def read_file(path: Path, name: str, map_location: Any = "cpu") -> Any:
             from safetensors.torch import load_file
 
             return load_file(path)
-        # Through a file object, since torch goes by the suffix of a path.
+        # Through a file object, since torch goes by the suffix of a path. And not by the
+        # name torch.load, which may be diverted to this function.
         with path.open("rb") as file:
-            return torch.load(file, map_location, pickle_module=unpickling, weights_only=False)
+            return torch.serialization.load(
+                file, map_location, pickle_module=unpickling, weights_only=False
+            )
     except (MemoryError, torch.cuda.OutOfMemoryError):
         raise
     except Exception as error:  # a damaged pickle can raise anything

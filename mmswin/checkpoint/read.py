@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from mmswin.checkpoint import folders
+from mmswin.checkpoint import folders, schemes
 from mmswin.checkpoint.download import UnavailableError, download
 from mmswin.checkpoint.files import read_file, read_json
 from mmswin.checkpoint.unpickling import skipped_in
@@ -19,8 +19,8 @@ Source = str | os.PathLike[str]
 
 UNNAMED = "The state dict"
 SUFFIXES = (".pth", ".pt", ".bin", ".ckpt", ".safetensors")
-_SCHEME = re.compile(r"[\w:-]{2,}://")
-_OWN_SCHEMES = ("http://", "https://", "torchvision://", *folders.HUB_PREFIXES)
+_SCHEME = re.compile(r"[\w.+:-]{2,}://")
+_OWN_SCHEMES = ("http://", "https://", *schemes.ZOOS, *folders.HUB_PREFIXES)
 # Where training scripts keep the weights, beside the optimiser and moving averages.
 _CONTAINERS = ("state_dict", "model", "module", "model_state_dict", "model_state", "net")
 
@@ -56,13 +56,15 @@ def flatten(value: Any, prefix: str = "", depth: int = 4) -> dict[str, Tensor]:
 def read_checkpoint(source: Source, map_location: Any = "cpu") -> Checkpoint:
     """Read a file, a model folder, a URL or a Hub repository, and run no code that it holds.
 
-    Any other scheme is left to the loader that mmengine has for it.
+    Any other scheme is fetched by the loader that mmengine has for it.
     """
     if not isinstance(source, str | os.PathLike) or not os.fspath(source):
         raise ArgumentError(f"A checkpoint is named by a path, URL or Hub id; got {source!r}.")
     name = os.fspath(source)
-    if _SCHEME.match(name) and not name.startswith(_OWN_SCHEMES) and (load := _loader_for(name)):
-        return Checkpoint(name, load(name, map_location))
+    is_foreign = _SCHEME.match(name) and not name.startswith(_OWN_SCHEMES)
+    if is_foreign and (load := schemes.loader_for(name)):
+        fetched = _require_dict(schemes.load_safely(load, name, map_location), name)
+        return Checkpoint(name, fetched, meta=_meta(fetched))
     weights, config, others = _locate(name, may_be_hub_id=isinstance(source, str))
     content: dict[str, Any] = {}
     for file in weights:
@@ -73,25 +75,25 @@ def read_checkpoint(source: Source, map_location: Any = "cpu") -> Checkpoint:
             if os.path.exists(os.path.expanduser(name)):
                 raise
             raise CheckpointError(f"{error} Delete the cached copy first.") from error
-        if not isinstance(part, dict):
-            kind = next(iter(sorted(skipped_in(part))), type(part).__name__)
-            raise CheckpointError(
-                f"{label} holds a pickled {kind}, not a dict of tensors, and code is never loaded. "
-                "Save the model's state_dict() instead."
-            )
+        part = _require_dict(part, label)
         content = {**content, **part} if content else part
-    meta = content["meta"] if isinstance(content.get("meta"), dict) else {}
     parts = (*weights, *others, *([config] if config else []))
     settings = read_json(config) if config else {}
-    return Checkpoint(name, content, settings, meta, tuple(weights), parts)
+    return Checkpoint(name, content, settings, _meta(content), tuple(weights), parts)
 
 
-def _loader_for(name: str) -> Callable[..., Any] | None:
-    """The loader that mmengine, or its user, has registered for a scheme such as s3://."""
-    from mmengine.runner.checkpoint import CheckpointLoader
+def _require_dict(content: Any, name: str) -> dict[str, Any]:
+    if not isinstance(content, dict):
+        kind = next(iter(sorted(skipped_in(content))), type(content).__name__)
+        raise CheckpointError(
+            f"{name} holds a pickled {kind}, not a dict of tensors, and code is never loaded. "
+            "Save the model's state_dict() instead."
+        )
+    return content
 
-    loaders = CheckpointLoader._schemes.items()
-    return next((load for scheme, load in loaders if scheme and re.match(scheme, name)), None)
+
+def _meta(content: Mapping[str, Any]) -> Mapping[str, Any]:
+    return content["meta"] if isinstance(content.get("meta"), dict) else {}
 
 
 def _locate(name: str, *, may_be_hub_id: bool) -> folders.Files:
@@ -99,8 +101,8 @@ def _locate(name: str, *, may_be_hub_id: bool) -> folders.Files:
         return folders.Files([download(name)])
     if name.startswith(folders.HUB_PREFIXES):
         return folders.on_hub(name)
-    if name.startswith("torchvision://"):
-        return folders.Files([download(_torchvision_url(name))])
+    if name.startswith(schemes.ZOOS):
+        return _locate(schemes.in_zoo(name), may_be_hub_id=False)
     if _SCHEME.match(name):
         raise CheckpointError(
             f"{name} has an unknown scheme. Copy the file and give its path, or use an "
@@ -124,15 +126,6 @@ def _looks_like_hub_id(name: str) -> bool:
         and not name.lower().endswith((*SUFFIXES, ".tar", ".pkl", ".py", ".json"))
         and not os.path.exists(name.partition("/")[0])
     )
-
-
-def _torchvision_url(name: str) -> str:
-    from mmengine.runner.checkpoint import get_torchvision_models
-
-    urls, model = get_torchvision_models(), name.removeprefix("torchvision://").lower()
-    if not (url := urls.get(model) or urls.get(f"{model}.default")):
-        raise CheckpointError(f"{name} is not a torchvision model.{did_you_mean(model, urls)}")
-    return url
 
 
 def _is_listable(folder: Path) -> bool:

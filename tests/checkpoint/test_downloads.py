@@ -7,17 +7,22 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
 import safetensors.torch
 import torch
 from mmengine.runner import CheckpointLoader
+from mmengine.runner import checkpoint as mmengine_checkpoint
 
 from mmswin import load_backbone
+from mmswin.checkpoint import schemes
 from mmswin.checkpoint.download import cache_path, download
 from mmswin.errors import CheckpointError
 from tests.checkpoint.libraries import assert_same_state, ours, snapshot
+from tests.checkpoint.test_refusals import MakesFolder
+from tests.helpers import randomise
 
 STATE = snapshot(ours())
 
@@ -192,7 +197,70 @@ def test_hub_mistakes(server, tmp_path, monkeypatch, source, reason):
         load_backbone(source)
 
 
-def test_a_scheme_registered_with_mmengine(monkeypatch):
-    schemes = {"vault://": lambda name, map_location: STATE, **CheckpointLoader._schemes}
-    monkeypatch.setattr(CheckpointLoader, "_schemes", schemes)
-    assert_same_state(load_backbone("vault://swin").state_dict(), STATE)
+@pytest.fixture
+def marked(server, tmp_path, monkeypatch):
+    """A file whose code would make the folder `ran`, and a local stand-in for each source."""
+    weights = {f"backbone.{key}": value for key, value in STATE.items()}
+    body = torch_bytes({"state_dict": weights, "extra": MakesFolder(tmp_path / "ran")})
+    (file := tmp_path / "marked.pth").write_bytes(body)
+    server.files["/marked.pth"] = body
+    zoo = {"served": f"{server.url}/marked.pth"}
+    monkeypatch.setattr(mmengine_checkpoint, "get_torchvision_models", lambda: zoo)
+    monkeypatch.setattr(mmengine_checkpoint, "get_mmcls_models", lambda: zoo)
+    (tmp_path / "open_mmlab.json").write_text(json.dumps({**zoo, "local": file.name}))
+    monkeypatch.setenv("MMENGINE_HOME", str(tmp_path))
+    bucket = SimpleNamespace(get=lambda name: body)
+    monkeypatch.setattr(mmengine_checkpoint, "get_file_backend", lambda *_, **__: bucket)
+    monkeypatch.setattr(CheckpointLoader, "_schemes", dict(CheckpointLoader._schemes))
+    CheckpointLoader.register_scheme("vault://", lambda _, to: torch.load(file, weights_only=False))
+    return tmp_path / "ran"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("torchvision://served", "modelzoo://served", "mmcls://served", "open-mmlab://served"),
+        *("openmmlab://local", "s3://bucket/a.pth", "site.a:petrel://bucket/a.pth", "vault://a"),
+    ],
+)
+def test_no_scheme_runs_a_files_code(marked, source, monkeypatch):
+    plain_load = torch.load
+    loaded = CheckpointLoader.load_checkpoint(source)["state_dict"]
+    assert_same_state({key.removeprefix("backbone."): loaded[key] for key in loaded}, STATE)
+    assert_same_state(load_backbone(source).state_dict(), STATE)
+    assert not marked.exists()
+    assert torch.load is plain_load
+
+    monkeypatch.setattr(torch, "load", lambda f, *_, **__: plain_load(f, weights_only=False))
+    schemes.loader_for(source)(source, "cpu")  # as it is on an older torch
+    assert marked.exists()
+
+
+def test_a_stock_backbone_takes_a_zoos_weights_without_their_code(server, tmp_path, monkeypatch):
+    from mmdet.models import ResNet
+
+    trained = randomise(ResNet(18, base_channels=4)).state_dict()
+    server.files["/r.pth"] = torch_bytes(
+        {"state_dict": trained, "x": MakesFolder(tmp_path / "ran")}
+    )
+    (tmp_path / "open_mmlab.json").write_text(json.dumps({"r": f"{server.url}/r.pth"}))
+    monkeypatch.setenv("MMENGINE_HOME", str(tmp_path))
+    start = {"type": "Pretrained", "checkpoint": "open-mmlab://r"}
+    (backbone := ResNet(18, base_channels=4, init_cfg=start)).init_weights()
+    assert_same_state(backbone.state_dict(), trained)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_users_loader_for_paths_still_fetches_them(marked, tmp_path):
+    def from_mirror(name, map_location):
+        return torch.load(tmp_path / name, map_location, weights_only=False)
+
+    CheckpointLoader.register_scheme("", from_mirror, force=True)
+    assert "state_dict" in CheckpointLoader.load_checkpoint("marked.pth")
+    assert not marked.exists()
+
+
+@pytest.mark.parametrize("zoo", ["torchvision", "open-mmlab"])
+def test_a_mistyped_zoo_name(marked, zoo):
+    with pytest.raises(CheckpointError, match="Did you mean 'served'"):
+        CheckpointLoader.load_checkpoint(f"{zoo}://serve")

@@ -187,14 +187,9 @@ def test_mmengine_alone_refuses_or_runs_what_the_repair_reads(tmp_path):
         assert (tmp_path / "ran").exists()
 
 
-def test_the_reader_gives_way_to_the_users_choice(monkeypatch):
-    stock = dict.fromkeys(CheckpointLoader._schemes, mmengine_checkpoint.load_from_local)
-    monkeypatch.setattr(CheckpointLoader, "_schemes", stock)
+def test_the_reader_gives_way_to_torchs_switch(monkeypatch):
     assert checkpoint_formats.REPAIR.is_needed()
-    with monkeypatch.context() as patch:
-        patch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
-        assert not checkpoint_formats.REPAIR.is_needed()
-    stock[""] = lambda name, map_location: {}
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
     assert not checkpoint_formats.REPAIR.is_needed()
 
 

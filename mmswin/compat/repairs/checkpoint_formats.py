@@ -1,18 +1,20 @@
 """mmengine reads a checkpoint with a bare ``torch.load``.
 
 So ``load_from``, resuming and the inferencers cannot take safetensors, a model folder, a Hub id or
-the authors' classifiers, whose pickled config needs a class that is not installed. Before torch 2.6
-they also run whatever code a file holds. The repair registers mmswin's reader for paths and URLs.
+the authors' classifiers, whose pickled config needs a class that is not installed. They also run
+whatever code a file holds: before torch 2.6, for a download, and in OneDL's fork. The repair sends
+every scheme through mmswin's reader. A loader that the user registers still fetches its files.
 """
 
+import functools
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from mmswin.compat.repairs import Repair
 
 _MODULE = "mmengine.runner.checkpoint"
-_SCHEMES = ("", "http://", "https://")
 # The entries that resuming puts to use.
 _RESUMED = ("state_dict", "optimizer", "param_schedulers", "message_hub", "meta")
 
@@ -38,20 +40,31 @@ def load_from_mmswin(filename: str, map_location: Any = None) -> dict[str, Any]:
             logger="current",
             level=logging.WARNING,
         )
-    if checkpoint.files[0].suffix == ".safetensors":
+    if str((checkpoint.files or [filename])[0]).endswith(".safetensors"):
         return {"meta": {}, "state_dict": content}  # mmseg counts on a 'meta'
     return content
 
 
 def _is_needed() -> bool:
-    if os.environ.get("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "").lower() in ("1", "y", "yes", "true"):
-        return False  # torch's switch for a user who wants everything unpickled
-    loaders = sys.modules[_MODULE].CheckpointLoader._schemes
-    return all(loaders[scheme].__module__ == _MODULE for scheme in _SCHEMES)
+    # Unless the user has set torch's switch for unpickling everything.
+    switch = os.environ.get("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "")
+    return switch.lower() not in ("1", "y", "yes", "true")
 
 
 def _apply() -> None:
-    sys.modules[_MODULE].CheckpointLoader.register_scheme(_SCHEMES, load_from_mmswin, force=True)
+    loaders = sys.modules[_MODULE].CheckpointLoader
+    choose = loaders._get_checkpoint_loader
+
+    # At each load, since schemes can be registered at any time.
+    def choose_safely(path: str) -> Callable[..., Any]:
+        from mmswin.checkpoint.schemes import load_safely
+
+        load = choose(path)
+        if getattr(load, "__module__", None) == _MODULE:
+            return load_from_mmswin
+        return functools.wraps(load)(functools.partial(load_safely, load))
+
+    loaders._get_checkpoint_loader = staticmethod(choose_safely)
 
 
 REPAIR = Repair(
