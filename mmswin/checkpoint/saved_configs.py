@@ -1,11 +1,11 @@
 """Backbone arguments from the configs that travel with checkpoints. They are parsed, never run."""
 
-import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from mmswin.checkpoint.detect import SwinWeights
+from mmswin.settings import nested_dicts, read_settings
 
 # The arguments that change what a backbone computes and leave no trace in its weights.
 _ARITHMETIC = (
@@ -38,15 +38,8 @@ def saved_arguments(weights: SwinWeights) -> dict[str, Any]:
     return {}
 
 
-def _nested(config: Any) -> Iterator[Mapping[str, Any]]:
-    if isinstance(config, Mapping):
-        yield config
-        for value in config.values():
-            yield from _nested(value)
-
-
 def _from_transformers(config: Mapping[str, Any]) -> dict[str, Any]:
-    swins = [part for part in _nested(config) if part.get("model_type") in _TRANSFORMERS_TYPES]
+    swins = [part for part in nested_dicts(config) if part.get("model_type") in _TRANSFORMERS_TYPES]
     if len(swins) != 1:
         return {}
     # A saved config may leave out what equals the library's defaults.
@@ -82,17 +75,7 @@ def _from_timm(config: Mapping[str, Any], stages: int) -> dict[str, Any]:
 
 
 def _from_mmengine(text: Any, prefix: str) -> dict[str, Any]:
-    try:
-        statements = ast.parse(text).body if isinstance(text, str) else []
-    except (SyntaxError, ValueError, RecursionError):
-        return {}
-    node: Any = {
-        target.id: _literal(statement.value)
-        for statement in statements
-        if isinstance(statement, ast.Assign)
-        for target in statement.targets
-        if isinstance(target, ast.Name)
-    }
+    node: Any = read_settings(text)
     scope = node.get("default_scope")
     for part in ("model", *prefix.removeprefix("module.").split(".")[:-1]):
         node = node.get(part)
@@ -106,20 +89,10 @@ def _from_mmengine(text: Any, prefix: str) -> dict[str, Any]:
         arguments.setdefault("small_map", "shift")
     elif library in MMPRETRAIN_SCOPES or not node.keys().isdisjoint(_MMPRETRAIN_ARGUMENTS):
         # A setting in stage_cfgs, or in its block_cfgs, overrides the backbone's.
-        pads = [part["pad_small_map"] for part in _nested(node) if "pad_small_map" in part]
+        pads = [part["pad_small_map"] for part in nested_dicts(node) if "pad_small_map" in part]
         arguments.setdefault("small_map", "shift" if pads and pads[-1] else "shrink")
         if "img_size" in node:
             arguments["pretrain_img_size"] = node["img_size"]
     if kind.endswith("SwinTransformerV2"):
         arguments = {"window_size": 8, "pretrained_window_sizes": 0, **arguments}
     return arguments
-
-
-def _literal(node: ast.expr) -> Any:
-    """The value of literals and ``dict(...)`` calls; None for anything that would need running."""
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "dict":
-        return {keyword.arg: _literal(keyword.value) for keyword in node.keywords}
-    try:
-        return ast.literal_eval(node)
-    except (ValueError, TypeError):
-        return None
