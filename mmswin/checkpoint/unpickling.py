@@ -20,7 +20,6 @@ import numpy as np
 import torch
 from mmengine.config import ConfigDict
 from mmengine.logging import HistoryBuffer
-from torch._weights_only_unpickler import _get_allowed_globals
 
 # Plain data from the standard library that torch's safe mode refuses.
 _RECORDS = (Namespace, SimpleNamespace, deque, range, date, datetime, time, timedelta, timezone)
@@ -78,6 +77,8 @@ def _encode(text: str, encoding: str) -> bytes:
 @cache
 def _data_types() -> dict[str, Any]:
     """What torch's safe mode allows, and the plain data that training runs save beside weights."""
+    from torch._weights_only_unpickler import _get_allowed_globals  # private, so not on import
+
     plain = (set, frozenset, list, dict, tuple, int, float, complex, slice, bytes, bytearray)
     classes = (*plain, Counter, defaultdict, torch.device, np.dtype, ConfigDict, HistoryBuffer)
     known: dict[str, Any] = {

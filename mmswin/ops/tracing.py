@@ -1,8 +1,11 @@
-"""Telling a recorded run from an eager one, where sizes are plain numbers and caches are safe."""
+"""Telling a recorded run from an eager one, where sizes are plain numbers and caches are safe.
+
+Some of these questions have only private names in torch, which are not looked up on import.
+"""
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -61,6 +64,16 @@ def is_transforming() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def has_function_mode() -> bool:
+    """Whether a ``TorchFunctionMode`` is active, other than the one that sets a default device."""
+    modes = torch.overrides._get_current_function_mode_stack()
+    return any(type(mode).__name__ != "DeviceContext" for mode in modes)
+
+
+def dispatch_modes() -> list[Any]:
+    return torch.utils._python_dispatch._get_current_dispatch_mode_stack()
+
+
 def cached_constant(build: Callable[..., Result]) -> Callable[..., Result]:
     """Share the tensors of ``build(device, *key)`` between eager calls, blocks and models.
 
@@ -86,7 +99,8 @@ def _may_share(like: Tensor) -> bool:
         is_tracing()
         or type(like) not in (Tensor, torch.nn.Parameter)
         # A mode such as FakeTensorMode would leave its own kind of tensor in the cache.
-        or torch._C._len_torch_dispatch_stack()
+        or dispatch_modes()
+        or has_function_mode()
         # A CUDA graph would go on reading a tensor that the cache has since dropped.
         or (like.is_cuda and torch.cuda.is_current_stream_capturing())
     )

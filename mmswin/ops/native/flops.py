@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
+
+from mmswin.ops.tracing import dispatch_modes
 
 _FORMULAS: dict[Any, Callable[..., int]] = {}
 
@@ -25,12 +26,8 @@ def add_formula(operator: Any, count: Callable[..., int]) -> None:
     _FORMULAS[operator.overloadpacket] = formula
 
 
-def formula_of(operator: Any) -> Callable[..., int] | None:
-    return _FORMULAS.get(operator.overloadpacket)
-
-
 def inform_active_counters() -> None:
-    for mode in _get_current_dispatch_mode_stack():
+    for mode in dispatch_modes():
         counter = getattr(mode, "counter", mode)
         formulas = getattr(counter, "flop_registry", None) or getattr(counter, "flop_mapping", None)
         if formulas is not None:
