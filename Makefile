@@ -5,7 +5,7 @@ CLASSIC ?= .venv-classic
 BIN = $(VENV)/bin
 PYTEST_FLAGS ?= -n 2 --dist worksteal
 # Where the version of torch or mmcv matters most. CLASSIC_TESTS=tests runs everything.
-CLASSIC_TESTS ?= tests/backbones tests/compat tests/layers tests/ops/test_attention.py \
+CLASSIC_TESTS ?= tests/backbones tests/compat tests/ops/test_attention.py \
 	tests/checkpoint/test_whole_models.py tests/cli/test_workflow.py \
 	tests/equivariant/test_swin_weights.py tests/det/test_reppoints.py
 BUILD_INPUTS = pyproject.toml setup.py $(shell find mmswin -name '*.c' -o -name '*.cpp' -o -name '*.h')

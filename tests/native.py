@@ -57,3 +57,10 @@ def output_and_gradients(function, tensors, dtype=torch.float32, trainable=None)
     wanted = [leaf for leaf in leaves if leaf is not None and leaf.requires_grad]
     gradients = torch.autograd.grad(out, wanted, grad.to(out.dtype)) if wanted else ()
     return [result.detach().float() for result in (out, *gradients)]
+
+
+def operators(function):
+    """The names of the operators that a call runs."""
+    with torch.profiler.profile() as profile:
+        function()
+    return {event.name for event in profile.events()}

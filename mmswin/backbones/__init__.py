@@ -1,5 +1,9 @@
-"""The registered backbones. They need torch and mmengine, never mmcv or a toolbox."""
+"""The registered backbones. They need torch and mmengine, never mmcv or a toolbox.
 
+``swin.py`` is the one to read first. ``swin_v2.py`` and ``deit.py`` build on its layers.
+"""
+
+from mmswin.backbones import fused  # noqa: F401 (registers the layers' fused forms)
 from mmswin.backbones.deit import DeiT
 from mmswin.backbones.loading import load_backbone
 from mmswin.backbones.swin import SwinTransformer

@@ -1,15 +1,18 @@
 """Checking a backbone's arguments and bringing each into one form."""
 
+import inspect
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any, NamedTuple
 
 from mmengine.logging import print_log
-from mmengine.registry import DefaultScope
+from mmengine.registry import MODELS, DefaultScope
+from torch import nn
 
-from mmswin.checkpoint.ablated import ABLATION_ARGUMENTS
+from mmswin.checkpoint.design import ABLATION_ARGUMENTS
 from mmswin.checkpoint.saved_configs import MMPRETRAIN_SCOPES
 from mmswin.errors import ArgumentError, UnknownArgumentError, did_you_mean, require_choice
 
@@ -45,6 +48,11 @@ _DELETE_HINT = "add _delete_=True to the backbone's dict, so that the base confi
 _CLASSIFIER_HINT = (
     "To compute what mmpretrain's Swin does by default, set small_map='shrink', out_indices=(3,)."
 )
+_CHANNELS_FIRST_NAMES = ("BN", "SyncBN", "GN", "IN", "LN2d")
+_CHANNELS_FIRST_NORMS = (
+    *(nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm, nn.GroupNorm),
+    *(nn.InstanceNorm1d, nn.InstanceNorm2d, nn.InstanceNorm3d),
+)
 
 
 def reject_unknown(owner: str, unknown: Collection[str], known: Iterable[str]) -> None:
@@ -67,6 +75,22 @@ def reject_unknown(owner: str, unknown: Collection[str], known: Iterable[str]) -
     if "img_size" in unknown or "pad_small_map" in unknown:
         sentences.append(f" {_CLASSIFIER_HINT} Its pad_small_map=True is small_map='shift'.")
     raise UnknownArgumentError("".join(sentences))
+
+
+def reject_unknown_of(swin: type, unknown: Collection[str]) -> None:
+    """``reject_unknown`` for a class that hands its other arguments on to its bases."""
+    known = (
+        parameter.name
+        for base in swin.__mro__
+        if issubclass(base, nn.Module) and base is not nn.Module
+        for parameter in inspect.signature(base).parameters.values()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    )
+    reject_unknown(swin.__name__, unknown, known)
+
+
+def reject_ablations(swin: type, given: Iterable[str]) -> None:
+    reject_unknown(swin.__name__, sorted(ABLATION_ARGUMENTS.intersection(given)), ())
 
 
 def check_defaults_suit_scope(out_indices: Any, small_map: str) -> None:
@@ -109,6 +133,11 @@ def flag(name: str, value: Any) -> bool:
     if value not in (True, False):  # the string 'False' would count as true
         raise ArgumentError(f"{name} must be True or False; got {value!r}.")
     return bool(value)
+
+
+def choice(name: str, value: str, choices: Iterable[str]) -> str:
+    require_choice(name, value, choices)
+    return value
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -199,11 +228,80 @@ def merge_strides(strides: Any, patch_size: tuple[int, int], stages: int) -> tup
     return per_stage("strides", rest[: stages - 1], stages - 1)
 
 
-def shifts(shift_size: Any, windows: tuple[int, ...]) -> tuple[int, ...]:
+def shifts(shift_size: Any, windows: tuple[int, ...], can_shift: bool) -> tuple[int, ...]:
     """The shift of every second block in each stage; half the window by default."""
     if shift_size is None:
-        return tuple(window // 2 for window in windows)
+        return tuple(window // 2 if can_shift else 0 for window in windows)
     values = per_stage("shift_size", shift_size, len(windows), minimum=0)
     if any(shift >= window for shift, window in zip(values, windows, strict=True)):
         raise ArgumentError(f"shift_size={shift_size!r} must be below window_size={windows}.")
     return values
+
+
+def grid(pretrain_img_size: Any, patch_size: tuple[int, int], is_used: bool) -> tuple[int, int]:
+    """The rows and columns of the absolute positions."""
+    height, width = pair("pretrain_img_size", pretrain_img_size)
+    rows, columns = height // patch_size[0], width // patch_size[1]
+    if is_used and not (rows and columns):
+        raise ArgumentError(f"pretrain_img_size={pretrain_img_size} is below one patch.")
+    return rows, columns
+
+
+def frozen_stages(value: Any, stages: int) -> int:
+    if (count := integer("frozen_stages", value, minimum=-1)) > stages:
+        raise ArgumentError(f"frozen_stages={value}, but there are {stages} stages.")
+    return count
+
+
+def init_cfg(given: Any, pretrained: object) -> Any:
+    """The ``init_cfg`` that was given, or the one that ``pretrained`` is short for."""
+    if pretrained is None:
+        return given
+    if given:
+        raise ArgumentError(
+            "Both pretrained and init_cfg name weights. Set one to None; in a config, "
+            "model.backbone.init_cfg=None."
+        )
+    if not isinstance(pretrained, str | PathLike):
+        raise ArgumentError(f"pretrained must be a checkpoint's path or URL; got {pretrained!r}.")
+    return {"type": "Pretrained", "checkpoint": str(pretrained)}
+
+
+def norm(norm_cfg: Mapping[str, Any], channels: int) -> nn.Module:
+    """A norm over the last axis."""
+    kind, options = _split_cfg("norm_cfg", norm_cfg)
+    if not str(kind).startswith(_CHANNELS_FIRST_NAMES):
+        layer = nn.LayerNorm if kind == "LN" else _find_layer("norm_cfg", kind)
+        if not issubclass(layer, _CHANNELS_FIRST_NORMS):
+            trainable = options.pop("requires_grad", True)
+            return layer(channels, **{"eps": 1e-5, **options}).requires_grad_(trainable)
+    raise ArgumentError(
+        f"norm_cfg={dict(norm_cfg)} normalises channels-first maps, but Swin's tokens are "
+        "channels-last. Use dict(type='LN'). If it is left from a ResNet, add _delete_=True to the "
+        "backbone's dict."
+    )
+
+
+def activation(act_cfg: Mapping[str, Any]) -> nn.Module:
+    kind, options = _split_cfg("act_cfg", act_cfg)
+    return _find_layer("act_cfg", kind)(**options)
+
+
+def _split_cfg(name: str, cfg: Any) -> tuple[Any, dict[str, Any]]:
+    if not isinstance(cfg, Mapping) or "type" not in cfg:
+        raise ArgumentError(f"{name} must be a dict with a 'type'; got {cfg!r}.")
+    options = dict(cfg)
+    return options.pop("type"), options
+
+
+def _find_layer(name: str, kind: Any) -> Any:
+    """The class behind a type: the current toolbox's if it has registered one, else torch's."""
+    if isinstance(kind, type):
+        return kind
+    with MODELS.switch_scope_and_registry(None) as registry:
+        found = registry.get(kind) or getattr(nn, kind, None)
+    if not isinstance(found, type):
+        raise ArgumentError(
+            f"{name} names {kind!r}, which is neither a registered layer nor a class in torch.nn."
+        )
+    return found

@@ -7,15 +7,15 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmswin.backbones import arguments
-from mmswin.backbones.base import InitCfg
-from mmswin.backbones.deit_layers import GlobalAttention, make_resampler
-from mmswin.backbones.deit_weights import CheckedViTLoading
-from mmswin.checkpoint.vit import ViTTarget
+from mmswin.backbones.base import Backbone
+from mmswin.backbones.swin import Block, FeedForward, PatchEmbed
+from mmswin.backbones.weights import InitCfg, ViTLoader
 from mmswin.errors import ArgumentError, UnknownArgumentError, did_you_mean, require_choice
-from mmswin.layers import FeedForward, PatchEmbed, PreNormBlock, resize_position_embedding
+from mmswin.ops.patches import resize_positions
 from mmswin.registry import MODELS
 
 ARCHITECTURES = {
@@ -26,8 +26,49 @@ ARCHITECTURES = {
 _STAGES = 4
 
 
+class GlobalAttention(nn.Module):
+    """Every token of ``[B, 1, L, C]`` attends to all of them."""
+
+    def __init__(self, channels: int, num_heads: int, attn_drop: float, proj_drop: float) -> None:
+        super().__init__()
+        self.num_heads = num_heads
+        self.attn_drop_rate = attn_drop
+        self.qkv = nn.Linear(channels, 3 * channels)
+        self.proj = nn.Linear(channels, channels)
+        self.proj_drop = nn.Dropout(proj_drop)
+
+    def forward(self, x: Tensor) -> Tensor:
+        heads = self.qkv(x[:, 0]).unflatten(2, (3, self.num_heads, -1)).permute(2, 0, 3, 1, 4)
+        dropout = self.attn_drop_rate if self.training else 0.0
+        query, key, value = heads.unbind()
+        mixed = F.scaled_dot_product_attention(query, key, value, dropout_p=dropout)
+        return self.proj_drop(self.proj(mixed.transpose(1, 2).flatten(2)))[:, None]
+
+    def extra_repr(self) -> str:
+        return f"num_heads={self.num_heads}"
+
+
+class Deconvolution(nn.ConvTranspose2d):
+    """Doubles a map's size, channel by channel. It starts as bilinear interpolation."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, channels, 4, stride=2, padding=1, groups=channels, bias=False)
+
+    def reset_parameters(self) -> None:
+        with torch.no_grad():
+            taps = self.weight.new_tensor([0.25, 0.75, 0.75, 0.25])
+            self.weight.copy_(taps[:, None] * taps)
+
+
+def _make_resampler(level: int, channels: int) -> nn.Sequential:
+    """From the patches' grid to one of the pyramid's four levels, of which it is the third."""
+    if level == 3:
+        return nn.Sequential(nn.MaxPool2d(2, ceil_mode=True))
+    return nn.Sequential(*(Deconvolution(channels) for _ in range(2 - level)))
+
+
 @MODELS.register_module()
-class DeiT(CheckedViTLoading):
+class DeiT(Backbone):
     """A plain ViT that gives four maps, at strides 4, 8, 16 and 32, each ``embed_dims`` wide.
 
     A stage is a quarter of the blocks. Its output is normalised and then deconvolved twice,
@@ -53,6 +94,8 @@ class DeiT(CheckedViTLoading):
             well. The pyramid always learns.
         init_cfg: ``dict(type='Pretrained', checkpoint=...)``, for ``init_weights`` to load.
     """
+
+    loader = ViTLoader
 
     def __init__(
         self,
@@ -89,15 +132,10 @@ class DeiT(CheckedViTLoading):
         self.attn_drop_rate = arguments.rate("attn_drop_rate", attn_drop_rate)
         self.drop_path_rate = arguments.rate("drop_path_rate", drop_path_rate)
         self.with_cp = arguments.flag("with_cp", with_cp)
-        self.frozen_stages = arguments.integer("frozen_stages", frozen_stages, minimum=-1)
-        if self.frozen_stages > _STAGES:
-            raise ArgumentError(f"frozen_stages={frozen_stages}, but there are {_STAGES} stages.")
+        self.frozen_stages = arguments.frozen_stages(frozen_stages, _STAGES)
         if self.patch_size % 4:
             raise ArgumentError(f"patch_size must be a multiple of 4; got {patch_size}.")
-        rows, columns = arguments.pair("pretrain_img_size", pretrain_img_size)
-        self.position_grid = (rows // self.patch_size, columns // self.patch_size)
-        if 0 in self.position_grid:
-            raise ArgumentError(f"pretrain_img_size={pretrain_img_size} is below one patch.")
+        self.position_grid = arguments.grid(pretrain_img_size, (self.patch_size,) * 2, True)
 
         self._build_layers()
         self.reset_parameters()
@@ -115,16 +153,10 @@ class DeiT(CheckedViTLoading):
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         """``[B, C, H, W]`` of any size to one map per entry of ``out_indices``, finest first."""
-        if x.ndim != 4 or x.shape[1] != self.in_channels or x.shape[2] == 0 or x.shape[3] == 0:
-            raise ArgumentError(
-                f"DeiT takes [batch, {self.in_channels}, height, width] images of at least 1x1 "
-                f"pixels; got {list(x.shape)}. in_channels sets the channel count."
-            )
+        self._check_input(x)
         patches = self.patch_embed(x)
         grid = (patches.shape[1], patches.shape[2])
-        patches = patches + resize_position_embedding(
-            self.absolute_pos_embed, self.position_grid, grid
-        )
+        patches = patches + resize_positions(self.absolute_pos_embed, self.position_grid, grid)
         tokens = torch.cat([self.cls_token.expand(x.shape[0], -1, -1), patches.flatten(1, 2)], 1)
         tokens = self.drop_after_pos(tokens)[:, None]  # Swin's blocks take it as a map of one row
 
@@ -139,34 +171,10 @@ class DeiT(CheckedViTLoading):
             outputs.append(level[:, :, :rows, :columns].contiguous())
         return tuple(outputs)
 
-    def train(self, mode: bool = True) -> "DeiT":
-        super().train(mode)
-        self._freeze_stages()
-        return self
-
-    def no_weight_decay(self) -> set[str]:
-        """The parameters that the recipes exempt from decay: norms, positions and class tokens."""
-        return {
-            name
-            for name, _ in self.named_parameters()
-            for part in name.split(".")
-            if part.startswith("norm") or part in ("absolute_pos_embed", "cls_token")
-        }
-
     def reset_parameters(self) -> None:
-        """Initialise as the authors do for training from scratch."""
-        self._has_loaded = False
         for parameter in self.parameters(recurse=False):
             nn.init.trunc_normal_(parameter, std=0.02)
-        for module in self.modules():
-            if isinstance(module, nn.Linear):
-                nn.init.trunc_normal_(module.weight, std=0.02)
-                nn.init.zeros_(module.bias)
-            elif module is not self and hasattr(module, "reset_parameters"):
-                module.reset_parameters()
-
-    def _load_target(self) -> ViTTarget:
-        return ViTTarget(self.state_dict(), self.num_layers, self.num_heads, self.position_grid)
+        super().reset_parameters()
 
     def _blocks_in(self, stages: int) -> int:
         return math.ceil(self.num_layers * stages / _STAGES)
@@ -174,14 +182,14 @@ class DeiT(CheckedViTLoading):
     def _build_layers(self) -> None:
         width, patch = self.embed_dims, (self.patch_size,) * 2
         make_norm = partial(nn.LayerNorm, width, eps=1e-6)
-        self.patch_embed = PatchEmbed(self.in_channels, width, patch, None)
+        self.patch_embed = PatchEmbed(self.in_channels, width, patch, nn.Identity())
         # The class tokens include their own positions, which are never resized.
         self.cls_token = nn.Parameter(torch.empty(1, 1 + self.distilled, width))
         self.absolute_pos_embed = nn.Parameter(torch.empty(1, math.prod(self.position_grid), width))
         self.drop_after_pos = nn.Dropout(self.drop_rate)
         # Nothing is built after the last output: DDP fails on parameters without a gradient.
         self.blocks = nn.ModuleList(
-            PreNormBlock(
+            Block(
                 GlobalAttention(width, self.num_heads, self.attn_drop_rate, self.drop_rate),
                 FeedForward(width, int(self.mlp_ratio * width), nn.GELU(), self.drop_rate),
                 make_norm,
@@ -192,16 +200,11 @@ class DeiT(CheckedViTLoading):
         )
         for stage in self.out_indices:
             self.add_module(f"norm{stage}", make_norm())
-            self.add_module(f"resample{stage}", make_resampler(stage, width))
+            self.add_module(f"resample{stage}", _make_resampler(stage, width))
 
-    def _freeze_stages(self) -> None:
-        if self.frozen_stages < 0:
-            return
+    def _frozen_modules(self) -> list[nn.Module]:
         blocks = self.blocks[: self._blocks_in(self.frozen_stages)]
-        for module in (self.patch_embed, self.drop_after_pos, *blocks):
-            module.eval().requires_grad_(False)
-        for parameter in self.parameters(recurse=False):
-            parameter.requires_grad_(False)
+        return [self.patch_embed, self.drop_after_pos, *blocks]
 
 
 def _reject_unknown(names: list[str]) -> None:

@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from mmswin.backbones.base import SwinBackbone
 from mmswin.backbones.swin import SwinTransformer
 from mmswin.backbones.swin_v2 import SwinTransformerV2
+from mmswin.backbones.weights import SwinLoader
 from mmswin.checkpoint.detect import find_swin
 from mmswin.checkpoint.read import Source, read_checkpoint
 from mmswin.checkpoint.settings import backbone_arguments
 from mmswin.errors import ArgumentError
 
 
-def load_backbone(source: Source, *, prefix: str | None = None, **overrides: Any) -> SwinBackbone:
+def load_backbone(
+    source: Source, *, prefix: str | None = None, **overrides: Any
+) -> SwinTransformer:
     """Build the backbone that a checkpoint holds, with its weights, in evaluation mode.
 
     It computes what the library that saved the file does. From a classifier, the last output has
@@ -31,5 +33,6 @@ def load_backbone(source: Source, *, prefix: str | None = None, **overrides: Any
     weights = find_swin(read_checkpoint(source), prefix)
     kind = SwinTransformer if weights.architecture.version == 1 else SwinTransformerV2
     backbone = kind(**backbone_arguments(weights, overrides))
-    backbone._load_weights(weights, takes_final_norm=True)
+    fitted = SwinLoader(backbone).fit_weights(weights, takes_final_norm=True)
+    backbone.load_state_dict(backbone.state_dict() | fitted)
     return backbone.eval()

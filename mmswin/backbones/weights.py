@@ -1,113 +1,74 @@
-"""How a backbone gets its weights: ``init_weights`` and every kind of ``load_state_dict``."""
+"""How a backbone gets its weights, from ``init_cfg`` and from every kind of ``load_state_dict``."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from mmengine.logging import print_log
-from mmengine.model import BaseModule, PretrainedInit, initialize
+from mmengine.model import PretrainedInit
 from torch import Tensor
 
 from mmswin.backbones.arguments import reject_unknown
-from mmswin.checkpoint.adapt import Target, fit, offset_scale_warning
-from mmswin.checkpoint.detect import DERIVED, NoSwinError, SwinWeights, check_values, find_swin
+from mmswin.checkpoint import adapt
+from mmswin.checkpoint.ablated import find_ablation, require_design
+from mmswin.checkpoint.architecture import Architecture
+from mmswin.checkpoint.design import DESIGN_KEY, decode_ablation
+from mmswin.checkpoint.detect import (
+    DERIVED,
+    NoSwinError,
+    SwinWeights,
+    check_values,
+    find_swin,
+    listed_modules,
+)
 from mmswin.checkpoint.download import UnavailableError
-from mmswin.checkpoint.read import UNNAMED, Checkpoint, read_checkpoint
-from mmswin.checkpoint.wording import modules
+from mmswin.checkpoint.read import Checkpoint, read_checkpoint
+from mmswin.checkpoint.vit import ViTTarget, fit_vit
 from mmswin.errors import ArgumentError, CheckpointError
+
+InitCfg = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 _PRETRAINED_KEYS = {"type", "checkpoint", "prefix", "map_location"}
 
 
-class CheckedLoading(BaseModule):
-    """Loads a Swin checkpoint of any layout completely, or raises and stays as it was."""
+class Loader:
+    """Fits checkpoints to one backbone, which it never changes. A subclass knows the layouts.
 
-    _has_loaded = False
+    Throughout, ``is_part`` says that a whole model around the backbone is being loaded.
+    """
 
-    def reset_parameters(self) -> None:
+    family: str
+    description: str
+    required: Collection[str]  # the keys that a checkpoint of such a backbone cannot lack
+
+    def __init__(self, backbone: Any) -> None:
+        self.backbone = backbone
+        self.state: dict[str, Tensor] = backbone.state_dict()
+
+    def fit(self, checkpoint: Checkpoint, prefix: str | None = None) -> dict[str, Tensor]:
+        """The values that ``checkpoint`` has for the backbone, under its keys and in its shapes."""
         raise NotImplementedError
 
-    def _load_target(self) -> Target:
-        raise NotImplementedError
-
-    def init_weights(self) -> None:
-        """Load the checkpoint that ``init_cfg`` names, or else initialise for training afresh.
-
-        Weights that have been loaded are never replaced by random ones.
-        """
-        pretrained, others = split_init_cfg(self.init_cfg)
-        weights = self._read_pretrained(pretrained) if pretrained else None
-        if weights:
-            fit(weights, self._load_target())  # refuse before anything changes
-        elif not self._has_loaded:
-            self.reset_parameters()
-        if weights or not self._has_loaded:
-            initialize(self, others)
-        if weights:
-            self._load_weights(weights)
-        self._is_init = True
-
-    def _read_pretrained(self, cfg: Mapping[str, Any]) -> SwinWeights:
-        return self._find_swin(read_pretrained(cfg), cfg.get("prefix"))
-
-    def _find_swin(self, checkpoint: Checkpoint, prefix: str | None = None) -> SwinWeights:
-        target = self._load_target()
-        try:
-            return find_swin(checkpoint, prefix, extra_keys=target.state.keys())
-        except NoSwinError as error:
-            raise NoSwinError(f"{error} The backbone is a {target.architecture}.") from None
-
-    def _load_weights(self, weights: SwinWeights, **changes: Any) -> None:
-        self.load_state_dict(self.state_dict() | self._fit(weights, is_part=False, **changes))
-
-    def _fit(self, weights: SwinWeights, *, is_part: bool, **changes: Any) -> dict[str, Tensor]:
-        """The values that ``weights`` has for us. ``is_part``: a whole model is being loaded."""
-        target = self._load_target()._replace(**changes)
-        fitted, summary = fit(weights, target)
-        # A finished model is seldom meant to be resized, unlike a starting point.
-        level = logging.WARNING if is_part and summary.resized else logging.INFO
-        print_log(str(summary), logger="current", level=level)
-        _warn(summary.warning)
-        return fitted
-
-    def _adapt(
-        self, checkpoint: Checkpoint, given: Mapping[str, Any], *, is_part: bool
-    ) -> dict[str, Any]:
-        """What torch is to load in place of ``given``, and to judge its keys by."""
-        weights = self._find_swin(checkpoint)
-        if weights.parameters.keys() <= given.keys() and not weights.final_norm:
-            # Our own layout, so a key too many or too few is torch's to report.
-            strays = {key: given[key] for key in given if key not in weights.parameters}
-            return strays | self._fit(replace(weights, others={}), is_part=is_part)
-        fitted = self._fit(weights, is_part=is_part)
-        # What a whole model's checkpoint lacks counts among its missing keys, in any layout.
-        return fitted if is_part else self.state_dict() | fitted
-
-    def _translate(
-        self, state_dict: dict[str, Any], prefix: str, origin: Checkpoint, strangers: Sequence[str]
+    def translate(
+        self, state_dict: dict[str, Any], prefix: str, origin: Checkpoint, unexpected: Sequence[str]
     ) -> None:
         """Replace the entries under ``prefix`` by the backbone's own, or raise.
 
-        ``strangers`` are the keys that belong to no part of the model around the backbone.
+        ``unexpected`` are the keys that belong to no part of the model around the backbone.
         """
         content = {key: value for key, value in state_dict.items() if key.startswith(prefix)}
         given = {key[len(prefix) :]: v for key, v in content.items() if not key.endswith(DERIVED)}
-        checkpoint, target = replace(origin, content=content), self._load_target()
-        if self._is_ready(given, target, is_part=bool(prefix), is_alone=not strangers):
-            check_values(origin.name, {k: v for k, v in given.items() if isinstance(v, Tensor)})
-            # V2's weights fit any window, so only buffers or a saved config can show a mismatch.
-            shows_window = origin.meta or len(content) > len(given)
-            if target.offset_scales and shows_window and given.keys() == target.state.keys():
-                with suppress(CheckpointError):  # a modified backbone's own keys
-                    _warn(offset_scale_warning(self._find_swin(checkpoint), target))
+        checkpoint = replace(origin, content=content)
+        if self._is_ready(given, is_part=bool(prefix), is_alone=not unexpected):
+            self._check_ready(checkpoint, given)
         elif prefix and not given:
-            has = f" It has {modules(strangers)}." if strangers else ""
+            has = f" It has {listed_modules(unexpected)}." if unexpected else ""
             raise CheckpointError(
                 f"{origin.name} has nothing under {prefix!r}, where the model has a "
-                f"{target.architecture}.{has} A Swin backbone's or classifier's weights go in "
-                "model.backbone.init_cfg."
+                f"{self.description}.{has} A {self.family} backbone's or classifier's weights go "
+                "in model.backbone.init_cfg."
             )
         else:
             given = self._adapt(checkpoint, given, is_part=bool(prefix))
@@ -115,36 +76,117 @@ class CheckedLoading(BaseModule):
             del state_dict[key]
         state_dict.update({prefix + key: value for key, value in given.items()})
 
-    def _is_ready(
-        self, given: Mapping[str, Any], target: Target, *, is_part: bool, is_alone: bool
-    ) -> bool:
+    def _is_ready(self, given: Mapping[str, Any], *, is_part: bool, is_alone: bool) -> bool:
         """Whether ``given`` can be loaded as it is."""
-        state, essential = target.state, target.architecture.shapes().keys()
-        if any(key not in state or _shape(given[key]) != _shape(state[key]) for key in given):
+        state = self.state
+        if any(
+            k not in state or getattr(v, "shape", 0) != state[k].shape for k, v in given.items()
+        ):
             return False
         lacking = state.keys() - given.keys()
-        if not lacking or (is_part and lacking.isdisjoint(essential)):
+        if not lacking or (is_part and lacking.isdisjoint(self.required)):
             return True
         # Heads or adapters may be loaded by themselves, on top of a backbone that has its weights.
-        return self._has_loaded and is_alone and given.keys().isdisjoint(essential)
+        return self.backbone.has_loaded and is_alone and given.keys().isdisjoint(self.required)
 
-    def _load_from_state_dict(
-        self,
-        state_dict: dict[str, Any],
-        prefix: str,
-        local_metadata: dict[str, Any],
-        strict: bool,
-        missing_keys: list[str],
-        unexpected_keys: list[str],
-        error_msgs: list[str],
-    ) -> None:
-        # torch and mmengine call this before they touch any of our layers, and then hand each layer
-        # its part of this very dict. mmengine only logs what goes into error_msgs, hence raising.
-        self._translate(state_dict, prefix, Checkpoint(UNNAMED, {}), strangers=unexpected_keys)
-        super()._load_from_state_dict(
-            state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
+    def _check_ready(self, checkpoint: Checkpoint, given: Mapping[str, Any]) -> None:
+        check_values(checkpoint.name, {k: v for k, v in given.items() if isinstance(v, Tensor)})
+
+    def _adapt(
+        self, checkpoint: Checkpoint, given: Mapping[str, Any], *, is_part: bool
+    ) -> dict[str, Any]:
+        """What torch is to load in place of ``given``, and to judge its keys by."""
+        return self._completed(self.fit(checkpoint), is_part=is_part)
+
+    def _completed(self, fitted: dict[str, Tensor], *, is_part: bool) -> dict[str, Tensor]:
+        """What a whole model's checkpoint lacks counts among its missing keys, in any layout."""
+        return fitted if is_part else self.state | fitted
+
+
+class SwinLoader(Loader):
+    family = "Swin"
+
+    def __init__(self, backbone: Any) -> None:
+        super().__init__(backbone)
+        architecture = Architecture(*(getattr(backbone, name) for name in Architecture._fields))
+        self.description, self.required = str(architecture), architecture.shapes().keys()
+        self.design = backbone.ablation.design(backbone.num_heads, backbone.window_sizes)
+        offset_scales = None
+        if architecture.version == 2:
+            pairs = zip(backbone.pretrained_window_sizes, backbone.window_sizes, strict=True)
+            offset_scales = tuple(pretrained or window for pretrained, window in pairs)
+        # The recipes for detection and segmentation start their last norm afresh.
+        norms_only_last = backbone.norm_indices == (len(backbone.depths) - 1,)
+        self.target = adapt.Target(
+            architecture=architecture,
+            state=self.state,
+            built_stages=len(backbone.stages),
+            position_grid=backbone.position_grid,
+            offset_scales=offset_scales,
+            takes_final_norm=backbone.small_map != "shift" or norms_only_last,
         )
-        self._has_loaded = True
+
+    def find(self, checkpoint: Checkpoint, prefix: str | None = None) -> SwinWeights:
+        """The Swin in ``checkpoint``, with whatever else it has for a modified backbone."""
+        keys = self.target.state.keys()
+        try:
+            return find_ablation(checkpoint, prefix, keys) or find_swin(checkpoint, prefix, keys)
+        except NoSwinError as error:
+            raise NoSwinError(f"{error} The backbone is a {self.description}.") from None
+
+    def fit(self, checkpoint: Checkpoint, prefix: str | None = None) -> dict[str, Tensor]:
+        return self.fit_weights(self.find(checkpoint, prefix))
+
+    def fit_weights(
+        self, weights: SwinWeights, *, is_part: bool = False, takes_final_norm: bool = False
+    ) -> dict[str, Tensor]:
+        require_design(weights, self.design)
+        target = self.target._replace(takes_final_norm=True) if takes_final_norm else self.target
+        fitted, summary = adapt.fit(weights, target)
+        # A finished model is seldom meant to be resized, unlike a starting point.
+        level = logging.WARNING if is_part and summary.resized else logging.INFO
+        print_log(str(summary), logger="current", level=level)
+        _warn(summary.warning)
+        return fitted
+
+    def _is_ready(self, given: Mapping[str, Any], *, is_part: bool, is_alone: bool) -> bool:
+        has_weights = not given.keys().isdisjoint(self.required)
+        if has_weights and decode_ablation(given.get(DESIGN_KEY)) != self.design:
+            return False
+        return super()._is_ready(given, is_part=is_part, is_alone=is_alone)
+
+    def _check_ready(self, checkpoint: Checkpoint, given: Mapping[str, Any]) -> None:
+        super()._check_ready(checkpoint, given)
+        # V2's weights fit any window, so only buffers or a saved config can show a mismatch.
+        shows_window = checkpoint.meta or len(checkpoint.content) > len(given)
+        if self.target.offset_scales and shows_window and given.keys() == self.state.keys():
+            with suppress(CheckpointError):  # a modified backbone's own keys
+                _warn(adapt.offset_scale_warning(self.find(checkpoint), self.target))
+
+    def _adapt(
+        self, checkpoint: Checkpoint, given: Mapping[str, Any], *, is_part: bool
+    ) -> dict[str, Any]:
+        weights = self.find(checkpoint)
+        if weights.parameters.keys() <= given.keys() and not weights.final_norm:
+            # Our own layout, so a key too many or too few is torch's to report.
+            surplus = {key: given[key] for key in given if key not in weights.parameters}
+            return surplus | self.fit_weights(replace(weights, others={}), is_part=is_part)
+        return self._completed(self.fit_weights(weights, is_part=is_part), is_part=is_part)
+
+
+class ViTLoader(Loader):
+    family, description = "ViT", "DeiT"
+
+    def __init__(self, backbone: Any) -> None:
+        super().__init__(backbone)
+        self.required = self.state.keys()
+
+    def fit(self, checkpoint: Checkpoint, prefix: str | None = None) -> dict[str, Tensor]:
+        deit = self.backbone
+        target = ViTTarget(self.state, deit.num_layers, deit.num_heads, deit.position_grid)
+        fitted = fit_vit(checkpoint, target, prefix)
+        print_log(fitted.summary, logger="current")
+        return fitted.tensors
 
 
 def split_init_cfg(init_cfg: Any) -> tuple[Mapping[str, Any] | None, list[dict[str, Any]]]:
@@ -173,10 +215,6 @@ def read_pretrained(cfg: Mapping[str, Any]) -> Checkpoint:
             f"{error}\nSet model.backbone.init_cfg.checkpoint to a local file, or "
             "model.backbone.init_cfg=None to train from scratch."
         ) from error
-
-
-def _shape(value: Any) -> Any:
-    return getattr(value, "shape", None)
 
 
 def _warn(message: str | None) -> None:

@@ -8,9 +8,10 @@ from typing import Any
 from mmengine.model import BaseTTAModel, is_model_wrapper
 from torch import nn
 
-from mmswin.backbones.deit_weights import CheckedViTLoading
-from mmswin.backbones.weights import CheckedLoading
-from mmswin.checkpoint.detect import DESIGN_KEY, NoSwinError, find_swin, without_wrappers
+from mmswin.backbones.base import Backbone
+from mmswin.backbones.weights import SwinLoader
+from mmswin.checkpoint.design import DESIGN_KEY
+from mmswin.checkpoint.detect import NoSwinError, find_swin, without_wrappers
 from mmswin.checkpoint.read import Checkpoint
 
 
@@ -21,33 +22,33 @@ def prepare_state_dict(model: nn.Module, checkpoint: Checkpoint) -> Mapping[str,
     know the file's, and gets its turn after the modules before it have been overwritten.
     """
     model = _unwrapped(model)
-    if not (backbones := dict(_backbones(model, ""))):
+    if not (loaders := {at: each.loader(each) for at, each in _backbones(model, "")}):
         return checkpoint.content
     state: Any = OrderedDict(checkpoint.content)
     state._metadata = getattr(checkpoint.content, "_metadata", {})
-    if len(backbones) == 1 and not any(key.startswith(tuple(backbones)) for key in state):
-        ((prefix, backbone),) = backbones.items()
-        if isinstance(backbone, CheckedLoading) and (
-            moved := _moved_under(prefix, backbone, model, checkpoint)
+    if len(loaders) == 1 and not any(key.startswith(tuple(loaders)) for key in state):
+        ((prefix, loader),) = loaders.items()
+        if isinstance(loader, SwinLoader) and (
+            moved := _moved_under(prefix, loader, model, checkpoint)
         ):
             state.clear()
             state.update(moved)
     parts = {key.partition(".")[0] for key in model.state_dict()}
-    strangers = [key for key in state if key.partition(".")[0] not in parts]
-    for prefix, backbone in backbones.items():
-        backbone._translate(state, prefix, checkpoint, strangers)
+    unexpected = [key for key in state if key.partition(".")[0] not in parts]
+    for prefix, loader in loaders.items():
+        loader.translate(state, prefix, checkpoint, unexpected)
     return state
 
 
 def _moved_under(
-    prefix: str, backbone: CheckedLoading, model: nn.Module, checkpoint: Checkpoint
+    prefix: str, loader: SwinLoader, model: nn.Module, checkpoint: Checkpoint
 ) -> dict[str, Any]:
     """Keys for ``model`` from a file whose Swin is elsewhere; none if it has no Swin."""
     tensors = without_wrappers(checkpoint.model_tensors())
     designs = [key.removesuffix(DESIGN_KEY) for key in tensors if key.endswith(DESIGN_KEY)]
     try:
-        is_equivariant = len(designs) == 1 and hasattr(backbone, DESIGN_KEY)
-        weights = None if is_equivariant else find_swin(checkpoint)
+        has_design = len(designs) == 1 and DESIGN_KEY in loader.state
+        weights = None if has_design else find_swin(checkpoint)
     except NoSwinError:
         return {}
     found = designs[0] if weights is None else weights.prefix
@@ -64,7 +65,7 @@ def _moved_under(
         weights = replace(weights, head={})  # mmpretrain's classifier takes it
     else:
         head = {}
-    fitted = backbone._fit(weights, is_part=True)
+    fitted = loader.fit_weights(weights, is_part=True)
     return {prefix + key: tensor for key, tensor in fitted.items()} | head
 
 
@@ -75,10 +76,8 @@ def _unwrapped(module: nn.Module) -> nn.Module:
     return module
 
 
-def _backbones(
-    module: nn.Module, prefix: str
-) -> Iterator[tuple[str, CheckedLoading | CheckedViTLoading]]:
-    if isinstance(module, CheckedLoading | CheckedViTLoading):
+def _backbones(module: nn.Module, prefix: str) -> Iterator[tuple[str, Backbone]]:
+    if isinstance(module, Backbone):
         yield prefix, module
         return
     for name, child in module.named_children():

@@ -104,8 +104,9 @@ def entrants(plan: Plan, part: Part) -> list[str]:
         eligible = [*CONTENDERS, FLOOR]
         if part.workload.training:
             eligible.remove("onnxruntime")
-        twins = ("mmseg", f"{OURS}-{default_backend(plan.device)}")
-        usual = [name for name in eligible if name not in twins]
+        # Two of these repeat another row, and nobody would run the graph back end eagerly.
+        left_out = ("mmseg", f"{OURS}-{default_backend(plan.device)}", f"{OURS}-graph")
+        usual = [name for name in eligible if name not in left_out]
     return usual if plan.contenders is None else [n for n in eligible if n in plan.contenders]
 
 

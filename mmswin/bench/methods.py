@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from mmswin.backbones import SwinTransformer
+from mmswin.backbones.ablations import PerformerAttention, SlidingAttention
 from mmswin.backbones.arguments import ARCHITECTURES
 from mmswin.bench.job import Job, random_weight
 from mmswin.bench.plan import Plan, Workload
-from mmswin.layers.ablations import PerformerAttention, SlidingAttention
 
 PATCH = 4
 _CHECKED_SIDE = 224  # the reference stores all of global attention's scores

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from mmswin.bench.job import Job
 from mmswin.checkpoint.formats import TIMM, TORCHVISION
 from mmswin.checkpoint.formats.table import Layout
-from mmswin.layers.position_bias import crop_bias_table
+from mmswin.ops.geometry import crop_bias_table
 
 _WINDOW = (7, 7)
 

@@ -11,8 +11,9 @@ from torch import Tensor
 from mmswin.checkpoint import settings
 from mmswin.checkpoint.architecture import BIAS_TABLE, Architecture, table_window
 from mmswin.checkpoint.detect import SwinWeights
-from mmswin.checkpoint.wording import some
 from mmswin.errors import CheckpointError
+from mmswin.ops.precision import at_least_float32
+from mmswin.wording import listed
 
 
 class Target(NamedTuple):
@@ -44,7 +45,11 @@ class Summary:
             [
                 f"Loaded {self.loaded} tensors from {weights.checkpoint.name}",
                 f"  found: {weights.architecture}, {weights.origin}",
-                *(f"  {label}: {some(items, 8)}" for label, items in lists.items() if items),
+                *(
+                    f"  {label}: {listed(dict.fromkeys(items), 8)}"
+                    for label, items in lists.items()
+                    if items
+                ),
             ]
         )
 
@@ -74,7 +79,7 @@ def fit(weights: SwinWeights, target: Target) -> tuple[dict[str, Tensor], Summar
     expected = tuple(f"{name}." for name in (*unbuilt, last_merging))
     if lost := [key for key in unused if key in required and not key.startswith(expected)]:
         raise CheckpointError(
-            f"{weights.checkpoint.name} does not fit this backbone, which has no {some(lost)}. "
+            f"{weights.checkpoint.name} does not fit this backbone, which has no {listed(lost)}. "
             "If its layers have been replaced or wrapped, load the weights before that."
         )
     if unbuilt:
@@ -176,7 +181,7 @@ def _fit_positions(
 
 def resize_grid(rows: Tensor, old: tuple[int, ...], new: tuple[int, ...]) -> Tensor:
     """Resample ``[cells, C]`` bicubically, as the authors and OpenMMLab do."""
-    planes = _precise(rows).T.unflatten(1, old)[None]
+    planes = at_least_float32(rows).T.unflatten(1, old)[None]
     resized = F.interpolate(planes, size=new, mode="bicubic", align_corners=False)
     return resized[0].flatten(1).T.contiguous().to(rows.dtype)
 
@@ -187,10 +192,6 @@ def spread_channels(filters: Tensor, channels: int) -> Tensor:
     turns = torch.arange(max(count, channels))
     shares = torch.zeros(count, channels)
     shares[turns % count, turns % channels] = 1
-    precise = _precise(filters)
+    precise = at_least_float32(filters)
     shares = (shares / shares.sum(1, keepdim=True)).to(precise)
     return torch.einsum("oihw,ic->ochw", precise, shares).contiguous().to(filters.dtype)
-
-
-def _precise(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))

@@ -7,7 +7,7 @@ from mmswin.checkpoint.detect import SwinWeights
 from mmswin.checkpoint.released import window_advice
 from mmswin.checkpoint.settings import infer_arguments, unknown_arguments
 from mmswin.checkpoint.unpickling import skipped_in
-from mmswin.checkpoint.wording import some
+from mmswin.wording import listed
 
 _CLASSIFIER_ARGUMENTS = ("small_map", "pad_after_shift", "shift_size", "norm_indices")
 
@@ -15,7 +15,9 @@ _CLASSIFIER_ARGUMENTS = ("small_map", "pad_after_shift", "shift_size", "norm_ind
 def facts(weights: SwinWeights) -> dict[str, str]:
     """Labelled statements about the file."""
     checkpoint, parameters = weights.checkpoint, weights.parameters | weights.final_norm
-    precisions = some(str(tensor.dtype).removeprefix("torch.") for tensor in parameters.values())
+    precisions = dict.fromkeys(
+        str(each.dtype).removeprefix("torch.") for each in parameters.values()
+    )
     if weights.head:
         role = f"classifier of {len(weights.head['head.weight'])} classes"
     else:
@@ -27,10 +29,10 @@ def facts(weights: SwinWeights) -> dict[str, str]:
         "file": checkpoint.name,
         "model": f"{weights.architecture}, {role}",
         "keys": weights.origin,
-        "backbone": f"{count:,} parameters, {precisions}",
+        "backbone": f"{count:,} parameters, {listed(precisions)}",
         "other modules": weights.name_modules(weights.others),
-        "entries": "" if is_bare else some(beside, 8),
-        "not loaded": some(sorted(skipped_in(checkpoint.content))),
+        "entries": "" if is_bare else listed(beside, 8),
+        "not loaded": listed(sorted(skipped_in(checkpoint.content))),
     }
     return {label: text for label, text in stated.items() if text}
 

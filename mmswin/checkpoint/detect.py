@@ -7,19 +7,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mmswin.checkpoint import ablated
 from mmswin.checkpoint.architecture import BIAS_TABLE, FIRST_ATTENTION, Architecture, table_window
+from mmswin.checkpoint.design import DESIGN_KEY, decode_ablation, describe_ablation
 from mmswin.checkpoint.formats import LAYOUTS
 from mmswin.checkpoint.formats.table import Layout
 from mmswin.checkpoint.read import Checkpoint, flatten
 from mmswin.checkpoint.unpickling import skipped_in
-from mmswin.checkpoint.wording import modules, some
 from mmswin.errors import ArgumentError, CheckpointError
+from mmswin.wording import listed
 
 # Buffers that follow from the window size. We compute them instead of storing them.
 DERIVED = ("relative_position_index", "relative_coords_table", "attn_mask")
-# The buffer in which an equivariant model records its group, and an ablation its arguments.
-DESIGN_KEY = "stored_design"
 
 # What torch.compile, activation checkpointing and FSDP put anywhere in a key.
 _WRAPPERS = re.compile(r"(?<![^.])(_orig_mod|_checkpoint_wrapped_module|_fsdp_wrapped_module)\.")
@@ -67,7 +65,7 @@ class SwinWeights:
     def name_modules(self, keys: Iterable[str]) -> str:
         """A short list of the modules that some of the file's keys belong to."""
         around = self.prefix.removesuffix("backbone.")
-        return modules(
+        return listed_modules(
             key.removeprefix(self.prefix if key.startswith(self.prefix) else around) for key in keys
         )
 
@@ -81,9 +79,9 @@ def find_swin(
     """
     tensors, within = select_tensors(checkpoint, prefix)
     if stored := [key for key in tensors if key.startswith(within) and key.endswith(DESIGN_KEY)]:
-        if design := ablated.decode(tensors[stored[0]]):
+        if design := decode_ablation(tensors[stored[0]]):
             raise CheckpointError(
-                f"{checkpoint.name} holds {ablated.describe(design, {})}, which no ordinary Swin "
+                f"{checkpoint.name} holds {describe_ablation(design, {})}, which no ordinary Swin "
                 "and no other library computes. Load it with the config that trained it."
             )
         raise CheckpointError(
@@ -102,7 +100,7 @@ def find_swin(
     left = [name for name in left if name not in extras]
     if unknown := [name for name in left if name.startswith(layout.trunk)]:
         raise CheckpointError(
-            f"{described} also {some(unknown)}. It is a variant that mmswin does not build, and "
+            f"{described} also {listed(unknown)}. It is a variant that mmswin does not build, and "
             "it would compute something else without them."
         )
     used = set(file_keys.values()) - {file_keys[name] for name in left}
@@ -134,6 +132,11 @@ def find_swin(
     )
 
 
+def listed_modules(keys: Iterable[str]) -> str:
+    """The top-level modules that the keys belong to."""
+    return listed(dict.fromkeys(key.partition(".")[0] for key in keys), 6)
+
+
 def check_values(name: str, tensors: Mapping[str, Tensor]) -> None:
     """Refuse weights that hold NaN or infinity."""
     broken = [
@@ -143,7 +146,7 @@ def check_values(name: str, tensors: Mapping[str, Tensor]) -> None:
     ]
     if broken:
         raise CheckpointError(
-            f"{name} has NaN or infinite values in {some(broken)}. The run that saved it had "
+            f"{name} has NaN or infinite values in {listed(broken)}. The run that saved it had "
             "probably diverged; use an earlier checkpoint."
         )
 
@@ -163,7 +166,7 @@ def select_tensors(checkpoint: Checkpoint, prefix: str | None) -> tuple[dict[str
     places = [f"{place!r}" for _, place, _ in _candidates(tensors, "") if place]
     raise CheckpointError(
         f"{checkpoint.name} has no key that starts with prefix={prefix!r}. "
-        + (f"It has a Swin under {some(places)}." if places else "Leave the prefix out.")
+        + (f"It has a Swin under {listed(places)}." if places else "Leave the prefix out.")
     )
 
 
@@ -204,7 +207,7 @@ def _recognise(
 ) -> tuple[Layout, str, int]:
     candidates = _candidates(tensors, within)
     if len(candidates) > 1:
-        places = some((repr(place) for _, place, _ in candidates), limit=6)
+        places = listed((repr(place) for _, place, _ in candidates), limit=6)
         raise CheckpointError(
             f"{checkpoint.name} holds {len(candidates)} Swins, under {places}. Choose one with "
             "prefix."
@@ -213,7 +216,7 @@ def _recognise(
         return candidates[0]
     if not (keys := [key for key in tensors if key.startswith(within)]):
         skipped = sorted(skipped_in(checkpoint.content))
-        remedy = f" It has a pickled {some(skipped)}, and code is never loaded; save the model's "
+        remedy = f" It has a pickled {listed(skipped)}, and code is never loaded; save the model's "
         raise NoSwinError(
             f"{checkpoint.name} holds no tensors."
             + (remedy + "state_dict() instead." if skipped else "")
@@ -221,7 +224,7 @@ def _recognise(
     guess = " It looks like a ResNet." if any("layer1.0.conv1." in key for key in keys) else ""
     raise NoSwinError(
         f"{checkpoint.name} is not a Swin checkpoint in any known layout: its keys are "
-        f"{some(keys)}.{guess}"
+        f"{listed(keys)}.{guess}"
     )
 
 
@@ -250,7 +253,8 @@ def _check_complete(
     tensors: Mapping[str, Tensor], architecture: Architecture, layout: Layout, described: str
 ) -> None:
     def theirs(keys: list[str]) -> str:
-        return some(layout.their_name(key, architecture.version) or key for key in keys)
+        names = (layout.their_name(key, architecture.version) or key for key in keys)
+        return listed(dict.fromkeys(names))
 
     shapes = architecture.shapes()
     for norm in filter(None, map(_OUTPUT_NORM.fullmatch, tensors)):

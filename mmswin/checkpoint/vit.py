@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from mmswin.checkpoint.adapt import resize_grid, spread_channels
-from mmswin.checkpoint.detect import check_values, relative_names, select_tensors
+from mmswin.checkpoint.detect import check_values, listed_modules, relative_names, select_tensors
 from mmswin.checkpoint.formats.table import Layout
 from mmswin.checkpoint.formats.vit import FIRST_QKV, VIT_LAYOUTS
 from mmswin.checkpoint.read import Checkpoint
-from mmswin.checkpoint.wording import modules, some
 from mmswin.errors import CheckpointError
+from mmswin.wording import listed
 
 # Modules that play no part in the patches' features. Any other unknown key makes a variant.
 _BESIDE_THE_TRUNK = (
@@ -62,8 +62,10 @@ def fit_vit(checkpoint: Checkpoint, target: ViTTarget, prefix: str | None = None
             )
     lists = {
         "resized": ", ".join(resized),
-        "dropped on purpose": modules([*dropped, *(key for key in found if key not in fitted)]),
-        "new": modules(key for key in target.state if key not in fitted),
+        "dropped on purpose": listed_modules(
+            [*dropped, *(key for key in found if key not in fitted)]
+        ),
+        "new": listed_modules(key for key in target.state if key not in fitted),
     }
     lines = [f"Loaded {len(fitted)} tensors from {name}", f"  found: ViT, {layout.title} layout"]
     lines += [f"  {label}: {items}" for label, items in lists.items() if items]
@@ -89,11 +91,11 @@ def _find(
     if not places:
         raise CheckpointError(
             f"{name} is not a ViT with a class token, in the layout of the DeiT authors, timm, "
-            f"mmpretrain or Transformers: its keys are {some(tensors) or 'none'}."
+            f"mmpretrain or Transformers: its keys are {listed(tensors) or 'none'}."
         )
     if len(places) > 1:
         raise CheckpointError(
-            f"{name} holds {len(places)} ViTs, under {some(map(repr, places), 6)}. Choose one "
+            f"{name} holds {len(places)} ViTs, under {listed(map(repr, places), 6)}. Choose one "
             "with prefix."
         )
     ((place, layout),) = places.items()
@@ -104,8 +106,8 @@ def _find(
         raise CheckpointError(f"{name} has a ViT's keys but not its shapes ({error}).") from error
     if unknown := [key for key in left if not key.startswith(("../", *_BESIDE_THE_TRUNK))]:
         raise CheckpointError(
-            f"{name} has a ViT's keys, but also {some(unknown)}. It is a variant that mmswin does "
-            "not build, and it would compute something else without them."
+            f"{name} has a ViT's keys, but also {listed(unknown)}. It is a variant that mmswin "
+            "does not build, and it would compute something else without them."
         )
     return layout, found, [key.removeprefix("../") for key in left]
 
@@ -128,7 +130,7 @@ def _check_complete(
         needed[needed.index(_POSITIONS)] = "pos_embed"
     if missing := [layout.their_name(key, 1) or key for key in needed if key not in found]:
         raise CheckpointError(
-            f"{name} has a ViT's keys but is incomplete: it lacks {some(missing)}."
+            f"{name} has a ViT's keys but is incomplete: it lacks {listed(missing)}."
         )
     for key in {"cls_token", "dist_token", "pos_embed", _POSITIONS, _FILTERS} & found.keys():
         if found[key].ndim != (4 if key == _FILTERS else 3):

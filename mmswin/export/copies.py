@@ -9,7 +9,7 @@ from torch import nn
 
 from mmswin.equivariant.swin.linear import GroupLinear
 from mmswin.export.errors import ExportError, brief
-from mmswin.layers import Windowing
+from mmswin.ops import WindowGeometry
 
 
 def for_inference(module: nn.Module) -> nn.Module:
@@ -26,8 +26,8 @@ def for_inference(module: nn.Module) -> nn.Module:
     each: Any
     for each in model.modules():
         # A named back end would refuse to be recorded, or to run on the CPU.
-        if isinstance(getattr(each, "windowing", None), Windowing):
-            each.windowing = each.windowing._replace(backend="auto")
+        if isinstance(getattr(each, "geometry", None), WindowGeometry):
+            each.backend = "auto"
     return model.requires_grad_(False)
 
 

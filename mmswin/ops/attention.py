@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
-from mmswin.errors import ArgumentError
-from mmswin.ops.backends import choose_backend
+from mmswin.errors import ArgumentError, require_choice
+from mmswin.ops.backends import choose_backend, graph
 from mmswin.ops.call import AttentionCall
-from mmswin.ops.geometry import WindowGeometry
+from mmswin.ops.geometry import SMALL_MAP_RULES, WindowGeometry
 
 
 def window_attention(
@@ -16,11 +16,13 @@ def window_attention(
     pad_value: Tensor | None = None,
     scale: float | None = None,
     dropout_p: float = 0.0,
+    small_map: str = "shift",
     backend: str = "auto",
 ) -> Tensor:
     """Multi-head attention within (shifted) windows of an un-partitioned map.
 
     Padding, shift, partition, position bias and shift mask, and their inverses, all happen inside.
+    ``backends/reference.py`` is the definition.
 
     Args:
         qkv: ``[B, H, W, 3C]``, with channels ordered (query/key/value, head, head channel).
@@ -30,6 +32,7 @@ def window_attention(
             does not mask padded tokens, so this is the bias of its qkv projection.
         scale: Factor on the query-key product; ``head channels ** -0.5`` by default.
         dropout_p: Dropout on the attention weights. Pass 0 for evaluation.
+        small_map: The rule for a map no larger than the window, as in ``SwinTransformer``.
         backend: ``'auto'`` takes the best back end that can run the call. A named one raises
             ``BackendError`` if it cannot.
 
@@ -37,10 +40,14 @@ def window_attention(
         ``[B, H, W, C]``, in the dtype of ``qkv``.
     """
     _check(qkv, bias_table, geometry, pad_value, dropout_p)
+    require_choice("small_map", small_map, SMALL_MAP_RULES)
     pad_value = qkv.new_zeros(qkv.shape[3]) if pad_value is None else pad_value.to(qkv.dtype)
     if scale is None:
         scale = int(qkv.shape[3] // (3 * bias_table.shape[1])) ** -0.5
     call = AttentionCall(qkv, bias_table, geometry, pad_value, scale, dropout_p)
+    if graph.must_fit(geometry, qkv, small_map, backend):
+        return graph.run(call, geometry.for_any_map(qkv.shape[1], qkv.shape[2], small_map))
+    call = call.for_small_map(small_map)
     return choose_backend(backend, call).run(call)
 
 

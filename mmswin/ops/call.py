@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from mmswin.ops.geometry import WindowGeometry
+from mmswin.ops.geometry import WindowGeometry, crop_bias_table
 
 
 class AttentionCall(NamedTuple):
@@ -24,3 +24,9 @@ class AttentionCall(NamedTuple):
     @property
     def head_dims(self) -> int:
         return self.qkv.shape[3] // (3 * self.heads)
+
+    def for_small_map(self, rule: str) -> "AttentionCall":
+        """With the window and shift that one of ``SMALL_MAP_RULES`` leaves on this map."""
+        geometry = self.geometry.for_map(self.qkv.shape[1], self.qkv.shape[2], rule)
+        table = crop_bias_table(self.bias_table, self.geometry.window, geometry.window)
+        return AttentionCall(self.qkv, table, geometry, self.pad_value, self.scale, self.dropout_p)

@@ -114,3 +114,13 @@ def window_bias(bias_table: Tensor, window: tuple[int, int]) -> Tensor:
     """Expand a ``[(2 rows - 1)(2 columns - 1), heads]`` table to ``[heads, N, N]``."""
     index = relative_position_index(bias_table, window)
     return bias_table.t().index_select(1, index.flatten()).unflatten(1, index.shape)
+
+
+def crop_bias_table(table: Tensor, window: tuple[int, int], part: tuple[int, int]) -> Tensor:
+    """The rows of a table for ``window`` that hold the offsets within a ``part`` of it."""
+    if part == window:
+        return table
+    grid = table.unflatten(0, (2 * window[0] - 1, 2 * window[1] - 1))
+    for axis in (0, 1):
+        grid = grid.narrow(axis, window[axis] - part[axis], 2 * part[axis] - 1)
+    return grid.flatten(0, 1)

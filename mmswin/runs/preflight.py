@@ -7,8 +7,7 @@ from mmengine.config import Config
 from mmengine.device import get_device
 from torch import nn
 
-from mmswin.backbones.base import SwinBackbone
-from mmswin.backbones.deit import DeiT
+from mmswin.backbones.base import Backbone
 from mmswin.checkpoint.strict import unwrapped
 from mmswin.equivariant.vit import EquivariantViT
 from mmswin.errors import ArgumentError, ConfigError, DataError
@@ -87,7 +86,7 @@ def require_widths(cfg: Config, model: nn.Module) -> None:
     backbone, settings = getattr(model, "backbone", None), cfg.model.get("module", cfg.model)
     if isinstance(backbone, EquivariantViT) and "head" in settings:
         _require_features_for_head(backbone, settings)
-    if not isinstance(backbone, SwinBackbone | DeiT):
+    if not isinstance(backbone, Backbone):
         return
     given = list(backbone.out_channels)
     for name in ["neck"] if settings.get("neck") else ["decode_head", "auxiliary_head"]:

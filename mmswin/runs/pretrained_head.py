@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from mmengine.hooks import Hook
 
-from mmswin.backbones import SwinTransformer, SwinTransformerV2
-from mmswin.backbones.weights import split_init_cfg
+from mmswin.backbones.weights import SwinLoader, read_pretrained, split_init_cfg
 from mmswin.checkpoint.detect import SwinWeights
 from mmswin.checkpoint.strict import unwrapped
 from mmswin.data import imagenet
@@ -32,11 +31,12 @@ class PretrainedHeadHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         model: Any = unwrapped(runner.model)
-        if not isinstance(model.backbone, SwinTransformer | SwinTransformerV2):
+        if getattr(model.backbone, "loader", None) is not SwinLoader:
             return
         if not (pretrained := self._source(runner, model)):
             return
-        weights, linear = model.backbone._read_pretrained(pretrained), model.head.fc
+        checkpoint, linear = read_pretrained(pretrained), model.head.fc
+        weights = SwinLoader(model.backbone).find(checkpoint, pretrained.get("prefix"))
         learned = {name: row for row, name in enumerate(_learned_classes(weights))}
         if learned and weights.head["head.weight"].shape[1] != linear.in_features:
             learned = {}

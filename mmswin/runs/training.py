@@ -8,7 +8,7 @@ from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmswin.backbones.base import SwinBackbone
+from mmswin.backbones import SwinTransformer
 from mmswin.checkpoint.read import require_checkpoint
 from mmswin.checkpoint.strict import unwrapped
 from mmswin.config.adaptation.mismatch import TrainedInputsHook
@@ -121,6 +121,6 @@ def _skip_overwritten_pretraining(runner: Runner) -> None:
     """Do not fetch ImageNet weights that the checkpoint is certain to replace."""
     backbone = getattr(unwrapped(runner.model), "backbone", None)
     # Our backbones refuse a load that leaves them out, and a resumed model is checked whole.
-    is_replaced = runner.cfg.resume or isinstance(backbone, SwinBackbone)
+    is_replaced = runner.cfg.resume or isinstance(backbone, SwinTransformer)
     if backbone is not None and runner.cfg.get("load_from") and is_replaced:
         backbone.init_cfg = None

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mmswin
+from mmswin.backbones.ablations import sliding
 from mmswin.bench.memory import SavedTensors
 from mmswin.errors import ConfigError, MMSwinError
 from mmswin.explain.attention.weights import attention_at, require_ordinary_swin
-from mmswin.layers import WindowAttention
-from mmswin.layers.ablations import sliding
+from mmswin.ops import native
 from tests.ablations.variants import ALL, each, swin
 from tests.helpers import assert_all_close
 
@@ -105,15 +105,16 @@ def test_sliding_windows_keep_only_their_projection_on_a_large_map():
 def test_a_backbone_runs_its_ablation_and_never_the_fused_attention(options, monkeypatch):
     image = torch.randn(2, 3, 45, 70)
     expected = swin(attn_backend="reference", **options)(image)
-    fused, original = [], WindowAttention.fused_branch
+    shifts, original = [], native.attention_branch
 
-    def spy(layer, *arguments):
-        fused.append(layer.windowing.geometry.shift)
-        return original(layer, *arguments)
+    def spy(*arguments):
+        shifts.append(arguments[-3])
+        return original(*arguments)
 
-    monkeypatch.setattr(WindowAttention, "fused_branch", spy)
+    monkeypatch.setattr(native, "attention_branch", spy)
     assert_all_close(swin(**options)(image), expected)
-    assert set(fused) <= ({(0, 0)} if options == ALL["padded"] else set())
+    is_ordinary_if_unshifted = options == ALL["padded"] and native.refusal() is None
+    assert set(shifts) == ({(0, 0)} if is_ordinary_if_unshifted else set())
 
 
 @each(ALL)

@@ -8,12 +8,12 @@ import time
 
 import pytest
 
+from mmswin.backbones import ablations
 from mmswin.backbones.arguments import ARCHITECTURES, Sizes
 from mmswin.bench import methods, schedule
 from mmswin.bench.contenders import default_backend
 from mmswin.bench.plan import Workload
 from mmswin.bench.processes import JobError
-from mmswin.layers import ablations
 from mmswin.ops.native import kernels
 from tests.native import needs_kernels
 

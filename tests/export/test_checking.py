@@ -74,7 +74,7 @@ def test_the_module_and_the_random_state_stay_as_they_were(tmp_path):
         export_onnx(nn.DataParallel(model), path)
     assert torch.equal(state, torch.get_rng_state())
     assert model.training
-    assert model.stages[0].blocks[0].attn.w_msa.windowing.backend == "sdpa"
+    assert model.stages[0].blocks[0].attn.w_msa.backend == "sdpa"
     assert all(each.requires_grad and each.dtype == torch.double for each in model.parameters())
     assert_all_close(OnnxFile(path)(image), [model.eval()(image.double())[0].float()])
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import mmswin
+from mmswin.ops.patches import pad_to_patches
 from tests.helpers import assert_all_close, randomise
 
 pytestmark = pytest.mark.skipif(torch.__version__ < (2, 7), reason="needs a current torch")
@@ -63,6 +64,10 @@ def test_export_records_one_graph(make):
 def test_a_compiled_patch_convolution_has_inductors_layout():
     """Or Inductor would change a saved tensor's strides, and fix the size in doing so."""
     embedding, image = V1(**SINGLE, attn_backend="sdpa").patch_embed, torch.randn(2, 3, 9, 14)
-    tokens = torch.compile(embedding._project, backend="eager", fullgraph=True)(image)
+
+    def project(image):
+        return embedding.projection(pad_to_patches(image, (4, 4))).permute(0, 2, 3, 1)
+
+    tokens = torch.compile(project, backend="eager", fullgraph=True)(image)
     assert tokens.is_contiguous()
-    assert_all_close([tokens], [embedding._project(image)])
+    assert_all_close([tokens], [project(image)])

@@ -107,7 +107,8 @@ def test_the_weights_give_each_layers_output(kind, small_map, pad_after_shift, s
     found = attention_at(backbone, torch.randn(3, *size), *np.multiply(at, size))
     assert len(found) == 4
     for one, (layer, (tokens,), output) in zip(found, calls, strict=True):
-        values = layer.project(F.pad(tokens, (0, 0, 0, 4, 0, 4)))[0][0].chunk(3, -1)[2]
+        values = layer.qkv(F.pad(tokens, (0, 0, 0, 4, 0, 4)))[0].chunk(3, -1)[2]
+        values = values + getattr(layer, "v_bias", 0)
         window = values[one.places[0][:, None], one.places[1]].unflatten(-1, (layer.num_heads, -1))
         mixed = torch.einsum("hrc,rchd->hd", one.weights, window).flatten()
         torch.testing.assert_close(layer.proj(mixed), output[0][one.token], atol=1e-4, rtol=0)

@@ -11,7 +11,7 @@ from mmswin import WindowGeometry, window_attention
 from mmswin.errors import ArgumentError, BackendError
 from tests.helpers import assert_all_close
 
-PORTABLE_BACKENDS = ["auto", "reference", "sdpa"]
+BACKENDS = ["auto", "reference", "graph", "sdpa"]
 
 
 def by_hand(qkv, table, geometry, pad_value, scale):
@@ -59,7 +59,7 @@ def tensors(geometry, batch=2, height=9, width=10, heads=2, dims=3):
     return [torch.randn(shape, generator=generator).requires_grad_() for shape in shapes]
 
 
-@pytest.mark.parametrize("backend", PORTABLE_BACKENDS)
+@pytest.mark.parametrize("backend", BACKENDS)
 @given(geometries(), st.integers(1, 2), st.integers(1, 14), st.integers(1, 14), st.integers(1, 3))
 def test_output_and_gradients(backend, geometry, batch, height, width, heads):
     qkv, table, pad_value = inputs = tensors(geometry, batch, height, width, heads)
@@ -74,7 +74,7 @@ def test_output_and_gradients(backend, geometry, batch, height, width, heads):
     assert_all_close(with_gradients(ours), with_gradients(expected))
 
 
-@pytest.mark.parametrize("backend", PORTABLE_BACKENDS)
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_the_shift_mask_is_minus_100_and_not_infinite(backend):
     geometry = WindowGeometry((1, 2), (0, 1))
     # One channel: both queries are 1, so a key of 100 exactly makes up for the mask.
@@ -83,7 +83,7 @@ def test_the_shift_mask_is_minus_100_and_not_infinite(backend):
     assert output.flatten().tolist() == pytest.approx([0.5, 1.0])
 
 
-@pytest.mark.parametrize("backend", PORTABLE_BACKENDS)
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_dropout_drops_weights_and_keeps_their_mean(backend):
     qkv = torch.zeros(1, 70, 70, 3)
     qkv[..., 2] = 1
@@ -94,7 +94,7 @@ def test_dropout_drops_weights_and_keeps_their_mean(backend):
     assert output.std().item() == pytest.approx(1 / 7, rel=0.1)
 
 
-@pytest.mark.parametrize("backend", PORTABLE_BACKENDS)
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_training_works_after_inference_mode_at_the_same_size(backend):
     geometry = WindowGeometry((9, 2), (4, 1))
     qkv, table, pad_value = tensors(geometry)
@@ -130,6 +130,7 @@ def test_a_named_backend_raises_where_auto_falls_back():
         ({"qkv": torch.zeros(2, 9, 10, 18, dtype=torch.long)}, "floating-point"),
         ({"pad_value": torch.zeros(6)}, r"pad_value must be \[18\]"),
         ({"dropout_p": 2}, "dropout_p"),
+        ({"small_map": "pad"}, "small_map='pad' is not one of"),
         ({"backend": "spda"}, "Did you mean 'sdpa'"),
     ],
 )

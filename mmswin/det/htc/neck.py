@@ -8,9 +8,9 @@ from mmdet.models.necks import FPN
 from torch import Tensor, nn
 
 from mmswin.backbones import arguments
-from mmswin.backbones.deit_layers import GlobalAttention
+from mmswin.backbones.deit import GlobalAttention
+from mmswin.backbones.swin import Block, FeedForward
 from mmswin.errors import ArgumentError
-from mmswin.layers import FeedForward, PreNormBlock
 from mmswin.registry import MODELS
 
 
@@ -43,7 +43,7 @@ class GlobalAttentionFPN(FPN):
         super().__init__([*finer, width], **fpn)
         self.in_channels = list(in_channels)
         self.projection = nn.Identity() if width == last else nn.Linear(last, width)
-        self.global_block = PreNormBlock(
+        self.global_block = Block(
             GlobalAttention(width, width // head_dims, attn_drop=0.0, proj_drop=0.0),
             FeedForward(width, 4 * width, nn.GELU()),
             partial(nn.LayerNorm, width),

@@ -11,11 +11,9 @@ from torch import Tensor, nn
 from mmswin.equivariant.groups import Group, GSet
 from mmswin.equivariant.layers import Constant
 from mmswin.equivariant.raster import square_points
-from mmswin.equivariant.swin.fields import FieldDropout
-from mmswin.equivariant.swin.oriented import MakeLinear
-from mmswin.layers import Windowing
-from mmswin.layers.fusion import apply_linear
+from mmswin.equivariant.swin.fields import FieldDropout, MakeLinear
 from mmswin.ops import WindowGeometry, window_attention
+from mmswin.ops.fusion import apply_linear
 from mmswin.ops.tracing import may_vary
 
 # The operator has no mask, so each head gets one more channel, in which every query holds this and
@@ -43,23 +41,24 @@ class CentredAttention(nn.Module):
         fields: int,
         num_heads: int,
         kind: str,
-        windowing: Windowing,
+        geometry: WindowGeometry,
         make_linear: MakeLinear,
         *,
         qkv_bias: bool = True,
         qk_scale: float | None = None,
         attn_drop_rate: float = 0.0,
         proj_drop_rate: float = 0.0,
+        backend: str = "auto",
     ) -> None:
         super().__init__()
-        self.num_heads, self.kind, self.windowing = num_heads, kind, windowing
+        self.num_heads, self.kind, self.geometry, self.backend = num_heads, kind, geometry, backend
         self.qk_scale, self.attn_drop_rate = qk_scale, attn_drop_rate
         content, transform = GSet.of_cosets(group, "C1").fourier()
         self.transform = None if kind == "coupled" else Constant(transform)
         # How many of a field's values, or of their Fourier coefficients, go to the same heads.
         self._shares = [len(group)] if kind == "coupled" else [i.dim * n for i, n in content]
 
-        offsets = GSet.of_points(group, square_points(2 * windowing.geometry.window[0] - 1))
+        offsets = GSet.of_points(group, square_points(2 * geometry.window[0] - 1))
         orbits, orbit_of_offset = offsets.action.amin(0).unique(return_inverse=True)
         self.orbit_of_offset = Constant(orbit_of_offset)
         heads = num_heads * len(self._shares)
@@ -73,7 +72,7 @@ class CentredAttention(nn.Module):
         nn.init.trunc_normal_(self.relative_position_bias_table, std=0.02)
 
     def forward(self, x: Tensor) -> Tensor:
-        backend = self.windowing.backend
+        backend = self.backend
         qkv = apply_linear(self.qkv, x, backend).unflatten(-1, (sum(self._shares), -1))
         if self.transform is not None:
             qkv = self.transform.value.to(qkv.dtype) @ qkv
@@ -86,7 +85,7 @@ class CentredAttention(nn.Module):
 
     def _attend(self, qkv: Tensor, table: Tensor) -> Tensor:
         """``[B, H, W, share, 3 * fields]`` to ``[B, H, W, share, fields]``."""
-        geometry, _, backend = self.windowing
+        geometry, backend = self.geometry, self.backend
         share, window = qkv.shape[3], geometry.window[0]
         by_head = qkv.unflatten(-1, (3, self.num_heads, -1)).movedim(3, 5).flatten(5)
         scale = self.qk_scale or by_head.shape[-1] ** -0.5
@@ -109,7 +108,7 @@ class CentredAttention(nn.Module):
         return values.unflatten(-1, (share, -1)).transpose(3, 4).flatten(4)
 
     def extra_repr(self) -> str:
-        return f"{self.kind}, heads={self.num_heads}, window={self.windowing.geometry.window}"
+        return f"{self.kind}, heads={self.num_heads}, window={self.geometry.window}"
 
 
 def _lay_out(

@@ -1,22 +1,22 @@
 """Writing an equivariant Swin's tied weights out as ordinary ones."""
 
 import math
+from collections.abc import Sequence
+from copy import deepcopy
 from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from mmswin.backbones import SwinTransformer
-from mmswin.checkpoint.detect import DESIGN_KEY
+from mmswin.checkpoint.design import DESIGN_KEY
 from mmswin.equivariant.groups import Group
 from mmswin.equivariant.raster import turn_image
 from mmswin.equivariant.swin.fields import FieldNorm
 from mmswin.equivariant.swin.linear import GroupLinear
+from mmswin.equivariant.swin.weights import Design
 from mmswin.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from mmswin.equivariant.swin.model import EquivariantSwin
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -62,13 +62,16 @@ def with_dense_layers(model: Model) -> Model:
 
 
 @torch.no_grad()
-def to_stock(model: "EquivariantSwin") -> StockSwin:
-    if reasons := _obstacles(model):
+def to_stock(
+    model: SwinTransformer, design: Design, output: str, heads: Sequence[int]
+) -> StockSwin:
+    """``model`` is an equivariant Swin, with this many ``heads`` for each orientation."""
+    if reasons := _obstacles(model, design, output):
         raise ArgumentError(
             f"No ordinary Swin computes what this model does: {'; '.join(reasons)}. to_dense() "
             "works for every model and size."
         )
-    group, state = model.group, model.to_dense().state_dict()
+    group, state = Group.named(design.group), with_dense_layers(deepcopy(model)).state_dict()
     del state[DESIGN_KEY]
     for key, value in state.items():
         if key.endswith("bias_table"):
@@ -87,23 +90,23 @@ def to_stock(model: "EquivariantSwin") -> StockSwin:
     stages = range(len(model.stages))
     multiple = math.lcm(*(math.lcm(*model.patch_size) * model.window_sizes[i] << i for i in stages))
     state = {key: value.contiguous() for key, value in state.items()}
-    return StockSwin(_stock_arguments(model), state, multiple)
+    return StockSwin(_stock_arguments(model, len(group), heads), state, multiple)
 
 
 def _turned_copies(group: Group, images: Tensor) -> Tensor:
     return torch.cat([turn_image(element, images) for element in group.elements])
 
 
-def _obstacles(model: "EquivariantSwin") -> list[str]:
+def _obstacles(model: SwinTransformer, design: Design, output: str) -> list[str]:
     pairs = zip(model.window_sizes, model.shift_sizes, strict=True)
     found = {
         "an odd window has no symmetric shifted partition, so it needs an even window_size": any(
             window % 2 for window in model.window_sizes
         ),
         "its shift is neither 0 nor half the window": any(s not in (0, w // 2) for w, s in pairs),
-        "its heads are not attention='oriented'": model.design.attention != "oriented",
-        "its norms are not norm='joint'": model.design.norm != "joint",
-        "its output is not output='regular'": model.output != "regular",
+        "its heads are not attention='oriented'": design.attention != "oriented",
+        "its norms are not norm='joint'": design.norm != "joint",
+        "its output is not output='regular'": output != "regular",
         "it has absolute positions": model.use_abs_pos_embed,
         "its mergings' stride is not 2": any(stride != 2 for stride in model.merge_strides),
         "V2's network for the position bias cannot be turned": model.version != 1,
@@ -111,18 +114,20 @@ def _obstacles(model: "EquivariantSwin") -> list[str]:
     return [reason for reason, applies in found.items() if applies]
 
 
-def _stock_arguments(model: "EquivariantSwin") -> dict[str, Any]:
+def _stock_arguments(
+    model: SwinTransformer, orientations: int, heads: Sequence[int]
+) -> dict[str, Any]:
     """mmdet's arguments, and ours beyond them only where the model needs them."""
-    windows, stages = model.window_sizes, range(len(model.depths))
+    windows, fields = model.window_sizes, model.num_features[0] // orientations
     patch = model.patch_size[0] if len(set(model.patch_size)) == 1 else model.patch_size
-    hidden = int(model.mlp_ratio * model.num_fields[0])
-    if hidden != model.mlp_ratio * model.num_fields[0]:
+    hidden = int(model.mlp_ratio * fields)
+    if hidden != model.mlp_ratio * fields:
         raise ArgumentError(f"mlp_ratio={model.mlp_ratio} gives an ordinary Swin other widths.")
     ratio = model.mlp_ratio
     arguments = {
         "embed_dims": model.num_features[0],
         "depths": model.depths,
-        "num_heads": tuple(len(model.group) * model.heads_per_orientation(i) for i in stages),
+        "num_heads": tuple(orientations * count for count in heads),
         "window_size": windows[0] if len(set(windows)) == 1 else windows,
         "patch_size": patch,
         "strides": (patch, *model.merge_strides),

@@ -1,10 +1,14 @@
-"""Normalisation and dropout that treat all orientations of a field alike."""
+"""A norm, dropout and an MLP that treat all orientations of a field alike."""
+
+from collections.abc import Callable
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmswin.layers.fusion import can_fuse
 from mmswin.ops import native
+from mmswin.ops.fusion import can_fuse
+
+MakeLinear = Callable[[int, int, bool], nn.Module]
 
 NORM_SCOPES = ("joint", "slice")
 
@@ -45,3 +49,17 @@ class FieldDropout(nn.Dropout):
             return x
         kept = super().forward(x.new_ones(x.shape[0], 1, 1, x.shape[3] // self.orientations))
         return x * kept.repeat(1, 1, 1, self.orientations)
+
+
+class FieldFeedForward(nn.Module):
+    """Swin's ``FeedForward``, under the same names, from layers on fields."""
+
+    def __init__(
+        self, up: nn.Module, activation: nn.Module, down: nn.Module, orientations: int, p: float
+    ) -> None:
+        super().__init__()
+        first = nn.Sequential(up, activation, FieldDropout(orientations, p))
+        self.layers = nn.Sequential(first, down, FieldDropout(orientations, p))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layers(x)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from mmswin.equivariant.groups import Group, GSet
 from mmswin.equivariant.layers import Constant, block_diagonal_linear
-from mmswin.layers.fusion import can_fuse
 from mmswin.ops import native
+from mmswin.ops.fusion import can_fuse
 from mmswin.ops.precision import autocast_off
 
 LINEAR_FORMS = ("auto", "dense", "fourier")

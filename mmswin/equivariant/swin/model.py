@@ -1,33 +1,32 @@
 """The registered backbones: Swin's own pyramid, built from equivariant parts."""
 
 from copy import deepcopy
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from mmswin.backbones import SwinTransformerV2, arguments
-from mmswin.backbones.bricks import build_activation, build_norm
-from mmswin.checkpoint.detect import DESIGN_KEY
+from mmswin.backbones import SwinTransformer, SwinTransformerV2, arguments
+from mmswin.backbones.swin import Block
+from mmswin.backbones.swin_v2 import PostNormBlock
 from mmswin.equivariant.groups import Group
 from mmswin.equivariant.raster import square_group, turn_image
-from mmswin.equivariant.stored import encode_design
 from mmswin.equivariant.swin import export
-from mmswin.equivariant.swin.block import EquivariantPreNormBlock
 from mmswin.equivariant.swin.centred import CentredAttention
-from mmswin.equivariant.swin.fields import NORM_SCOPES, FieldDropout, FieldNorm
+from mmswin.equivariant.swin.fields import NORM_SCOPES, FieldDropout, FieldFeedForward, FieldNorm
 from mmswin.equivariant.swin.frames import frames_of
+from mmswin.equivariant.swin.fused import FieldBlock
 from mmswin.equivariant.swin.linear import LINEAR_FORMS, GroupLinear
 from mmswin.equivariant.swin.oriented import OrientedAttention, OrientedCosineAttention
 from mmswin.equivariant.swin.patches import FramedPatchEmbed, FramedPatchMerging
-from mmswin.equivariant.swin.weights import Design, EquivariantLoading
+from mmswin.equivariant.swin.weights import Design, EquivariantLoader
 from mmswin.errors import ArgumentError, require_choice
-from mmswin.layers import FeedForward, PostNormBlock, Windowing
+from mmswin.ops import WindowGeometry
 from mmswin.registry import MODELS
 
 
 @MODELS.register_module()
-class EquivariantSwin(EquivariantLoading):
+class EquivariantSwin(SwinTransformer):
     """A Swin whose features turn and flip exactly as the image does, at every input size.
 
     It takes the arguments of ``SwinTransformer``, by keyword, and gives maps of the same shapes.
@@ -46,7 +45,8 @@ class EquivariantSwin(EquivariantLoading):
             same. ``'auto'`` takes the faster.
     """
 
-    version = 1
+    block_type: ClassVar[type[Block]] = FieldBlock
+    loader = EquivariantLoader
 
     def __init__(
         self,
@@ -59,8 +59,9 @@ class EquivariantSwin(EquivariantLoading):
         cross_weights: bool | None = None,
         norm: str | None = None,
         linear: str = "auto",
-        **shared: Any,
+        **swin: Any,
     ) -> None:
+        arguments.reject_ablations(type(self), swin)
         self.group = square_group(group)
         lift = arguments.flag("lift", lift)
         norm = norm or ("slice" if lift else "joint")
@@ -77,8 +78,8 @@ class EquivariantSwin(EquivariantLoading):
         self.output, self.linear = output, linear
         cross_weights = not lift if cross_weights is None else cross_weights
         self.cross_weights = arguments.flag("cross_weights", cross_weights)
-        super().__init__(arch=arch, **shared)
-        self.register_buffer(DESIGN_KEY, encode_design(self.design))
+        super().__init__(arch=arch, **swin)
+        self.store_design(self.design._asdict())
 
     @property
     def out_channels(self) -> tuple[int, ...]:
@@ -99,12 +100,13 @@ class EquivariantSwin(EquivariantLoading):
         """
         dense: Any = export.with_dense_layers(deepcopy(self))
         # A model around it calls init_weights, which must leave these weights alone.
-        dense.init_cfg, dense._has_loaded = None if self._has_loaded else self.init_cfg, True
+        dense.init_cfg, dense.has_loaded = None if self.has_loaded else self.init_cfg, True
         return dense
 
     def to_stock(self) -> export.StockSwin:
         """The ordinary Swin that computes the same on images of whole windows, if there is one."""
-        return export.to_stock(self)
+        heads = [self.heads_per_orientation(stage) for stage in range(len(self.depths))]
+        return export.to_stock(self, self.design, self.output, heads)
 
     def _build_layers(self) -> None:
         size = len(self.group)
@@ -134,7 +136,7 @@ class EquivariantSwin(EquivariantLoading):
         return torch.cat(planes, dim=1).permute(0, 2, 3, 1)
 
     def _make_norm(self, channels: int) -> nn.Module:
-        ordinary = build_norm(self.norm_cfg, channels // len(self.group))
+        ordinary = arguments.norm(self.norm_cfg, channels // len(self.group))
         if type(ordinary) is not nn.LayerNorm or ordinary.weight is None or ordinary.bias is None:
             raise ArgumentError(
                 f"An equivariant Swin's norm_cfg must be dict(type='LN'), with at most eps and "
@@ -160,7 +162,8 @@ class EquivariantSwin(EquivariantLoading):
             backend=self.attn_backend,
         )
 
-    def _make_embedding(self, norm: nn.Module | None) -> nn.Module:
+    def _make_embedding(self) -> nn.Module:
+        norm = self._make_patch_norm(self.num_features[0])
         sizes = (self.in_channels, self.num_fields[0], self.patch_size)
         return FramedPatchEmbed(self.group, *sizes, norm, backend=self.attn_backend)
 
@@ -169,7 +172,7 @@ class EquivariantSwin(EquivariantLoading):
         post_norm = self.version == 2
         return FramedPatchMerging(
             self.group,
-            self._make_norm((2 if post_norm else 4) * channels) if self.patch_norm else None,
+            self._make_patch_norm((2 if post_norm else 4) * channels),
             self._make_linear(4 * fields, 2 * fields, bias=False),
             stride=self.merge_strides[stage],
             post_norm=post_norm,
@@ -177,40 +180,29 @@ class EquivariantSwin(EquivariantLoading):
         )
 
     def _make_feed_forward(self, stage: int) -> nn.Module:
-        fields, activation = self.num_fields[stage], build_activation(self.act_cfg)
+        fields, activation = self.num_fields[stage], arguments.activation(self.act_cfg)
         if any(each.numel() > 1 for each in activation.parameters()):
             raise ArgumentError(f"act_cfg={dict(self.act_cfg)} treats orientations differently.")
-        return FeedForward(
-            fields,
-            int(self.mlp_ratio * fields),
-            activation,
-            self.drop_rate,
-            make_linear=self._make_linear,
-            make_dropout=lambda rate: FieldDropout(len(self.group), rate),
-        )
+        hidden = int(self.mlp_ratio * fields)
+        up, down = self._make_linear(fields, hidden), self._make_linear(hidden, fields)
+        return FieldFeedForward(up, activation, down, len(self.group), self.drop_rate)
 
-    def _block_class(self) -> Any:
-        return PostNormBlock if self.version == 2 else EquivariantPreNormBlock
-
-    def _make_attention(self, stage: int, windowing: Windowing) -> nn.Module:
-        sizes, kind = (
-            (self.num_fields[stage], self.heads_per_orientation(stage)),
-            self.design.attention,
-        )
-        options: dict[str, Any] = {**self._attention_options(), "qk_scale": self.qk_scale}
-        if kind != "oriented":
+    def _make_attention(self, stage: int, geometry: WindowGeometry) -> nn.Module:
+        fields, heads = self.num_fields[stage], self.heads_per_orientation(stage)
+        options = {**self._attention_options(), "qk_scale": self.qk_scale}
+        if (kind := self.design.attention) != "oriented":
             return CentredAttention(
-                self.group, *sizes, kind, windowing, self._make_linear, **options
+                self.group, fields, heads, kind, geometry, self._make_linear, **options
             )
-        attention = OrientedAttention(*sizes, windowing, **options)
-        attention.orient(self.group, self._make_linear)
-        return attention
+        options["small_map"] = self.small_map
+        return OrientedAttention(self.group, self._make_linear, fields, heads, geometry, **options)
 
     def _attention_options(self) -> dict[str, Any]:
         return {
             "qkv_bias": self.qkv_bias,
             "attn_drop_rate": self.attn_drop_rate,
             "proj_drop_rate": self.drop_rate,
+            "backend": self.attn_backend,
         }
 
     def heads_per_orientation(self, stage: int) -> int:
@@ -225,17 +217,18 @@ class EquivariantSwin(EquivariantLoading):
 class EquivariantSwinV2(EquivariantSwin, SwinTransformerV2):
     """``EquivariantSwin`` with V2's blocks and arguments. Its heads are always oriented."""
 
-    version = 2
+    block_type = PostNormBlock
 
-    def _make_attention(self, stage: int, windowing: Windowing) -> nn.Module:
+    def _make_attention(self, stage: int, geometry: WindowGeometry) -> nn.Module:
         if self.design.attention != "oriented":
             raise ArgumentError("EquivariantSwinV2 has only attention='oriented'.")
-        attention = OrientedCosineAttention(
+        return OrientedCosineAttention(
+            self.group,
+            self._make_linear,
             self.num_fields[stage],
             self.heads_per_orientation(stage),
-            windowing,
+            geometry,
             pretrained_window=self.pretrained_window_sizes[stage],
+            small_map=self.small_map,
             **self._attention_options(),
         )
-        attention.orient(self.group, self._make_linear)
-        return attention

@@ -3,62 +3,70 @@
 The group permutes such heads, so their position bias is free, and can tell directions apart.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
-import torch
 from torch import Tensor, nn
 
+from mmswin.backbones.swin import WindowAttention
+from mmswin.backbones.swin_v2 import CosineWindowAttention
 from mmswin.equivariant.groups import Group
-from mmswin.equivariant.swin import fused
-from mmswin.equivariant.swin.fields import FieldDropout
+from mmswin.equivariant.swin.fields import FieldDropout, MakeLinear
 from mmswin.equivariant.swin.frames import frames_of
 from mmswin.equivariant.swin.linear import GroupLinear
-from mmswin.layers import CosineWindowAttention, WindowAttention
-from mmswin.layers.attention import WindowAttentionBase
-from mmswin.layers.fusion import apply_linear, has_own_forward, is_standard
-
-MakeLinear = Callable[[int, int, bool], nn.Module]
+from mmswin.ops import WindowGeometry
+from mmswin.ops.fusion import apply_linear, project_padding
 
 
-class _Oriented(WindowAttentionBase):
-    """Goes before an ordinary attention class, which is built for one orientation."""
+class _Oriented(nn.Module):
+    """Goes before an ordinary attention class, whose arguments are those of one orientation."""
 
-    def orient(self, group: Group, make_linear: MakeLinear) -> None:
-        fields = self.embed_dims
-        self.frames = frames_of(group)
+    geometry: WindowGeometry
+    backend: str
+    qkv: Any
+    proj: Any
+    proj_drop: nn.Dropout
+
+    def __init__(
+        self, group: Group, make_linear: MakeLinear, fields: int, *sizes: Any, **options: Any
+    ) -> None:
+        super().__init__(fields, *sizes, **options)
+        self.fields, self.frames = fields, frames_of(group)
         self.qkv = make_linear(fields, 3 * fields, self.qkv.bias is not None)
         self.proj = make_linear(fields, fields, True)
         self.proj_drop = FieldDropout(len(group), self.proj_drop.p)
 
     def forward(self, x: Tensor) -> Tensor:
-        backend, tripled = self.windowing.backend, 3 * self.embed_dims
-        if type(self.qkv) in (GroupLinear, nn.Linear) and not has_own_forward(self.qkv):
-            padded = self.qkv.bias
-        else:  # an adapter or a hook need not map a zero token to the bias
-            padded = self.qkv(x.new_zeros(1, 1, 1, x.shape[3])).flatten()
-        batches = self.frames.enter(apply_linear(self.qkv, x, backend))
-        attended = self.attend(batches, None if padded is None else padded[:tripled])
-        return self.proj_drop(apply_linear(self.proj, self.frames.leave(attended), backend))
+        padding = project_padding(self.qkv, x, GroupLinear)
+        padding = None if padding is None else padding[: 3 * self.fields]
+        batches = self.frames.enter(apply_linear(self.qkv, x, self.backend))
+        x = self.frames.leave(self.attend_in_frames(batches, padding))
+        return self.proj_drop(apply_linear(self.proj, x, self.backend))
 
-    def attend(self, batches: Sequence[Tensor], padded: Tensor | None) -> list[Tensor]:
-        """Attention on what ``Frames.enter`` gives. ``padded`` is a zero token's projection."""
-        # Windows treat rows and columns alike, so only the bias needs to be transposed.
-        return [
-            self._attend(*self.finish_projection(projection, padded), transposed=number > 0)
-            for number, projection in enumerate(batches)
-        ]
+    def attend_in_frames(self, batches: Sequence[Tensor], padding: Tensor | None) -> list[Tensor]:
+        """Attention on what ``Frames.enter`` gives: upright maps, and then transposed ones."""
+        return [self._attend(qkv, padding, number > 0) for number, qkv in enumerate(batches)]
+
+    def _attend(self, qkv: Tensor, padding: Tensor | None, transposed: bool) -> Tensor:
+        raise NotImplementedError
+
+    def _transposed(self, table: Tensor) -> Tensor:
+        """Windows treat rows and columns alike, so only the bias needs to be transposed."""
+        side = 2 * self.geometry.window[0] - 1
+        return table.unflatten(0, (side, side)).transpose(0, 1).flatten(0, 1)
 
 
 class OrientedAttention(_Oriented, WindowAttention):
-    def inference_branch(self, x: Tensor, norm: nn.Module) -> Tensor | None:
-        """``x + self(norm(x))`` on the native kernels, if they can stand in."""
-        can_run = fused.can_run(self.windowing.backend, x, norm, self.qkv, self.proj)
-        if self.training or not (can_run and is_standard(self.proj_drop, FieldDropout)):
-            return None
-        qkv = fused.run(x, norm, self.qkv, entering=self.frames)
-        attended = torch.cat(self.attend(qkv.chunk(len(self.frames.batches)), self.qkv.bias))
-        return fused.run(attended, None, self.proj, residual=x, leaving=self.frames)
+    def _attend(self, qkv: Tensor, padding: Tensor | None, transposed: bool) -> Tensor:
+        table = self.relative_position_bias_table
+        return self.attend(qkv, padding, self._transposed(table) if transposed else table)
 
 
 class OrientedCosineAttention(_Oriented, CosineWindowAttention):
-    pass
+    def _attend(self, qkv: Tensor, padding: Tensor | None, transposed: bool) -> Tensor:
+        height, width = qkv.shape[1:3]
+        if transposed:
+            table = self._transposed(self.bias_table(width, height))
+        else:
+            table = self.bias_table(height, width)
+        return self.attend(*self.add_bias(qkv, padding), table)

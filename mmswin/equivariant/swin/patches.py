@@ -4,14 +4,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmswin.backbones.swin import PatchEmbed
 from mmswin.equivariant.groups import Group
 from mmswin.equivariant.raster import turn_image
-from mmswin.equivariant.swin import fused
 from mmswin.equivariant.swin.frames import frames_of
-from mmswin.layers import PatchEmbed, apply_norm
-from mmswin.layers.fusion import apply_linear, can_fuse
-from mmswin.layers.merging import join_neighbours
 from mmswin.ops import native
+from mmswin.ops.fusion import (
+    apply_norm,
+    apply_patch_convolution,
+    can_fuse,
+    fuse,
+    is_patch_convolution,
+)
+from mmswin.ops.patches import join_neighbours
 from mmswin.ops.tracing import is_tracing
 
 
@@ -24,12 +29,15 @@ class FramedPatchEmbed(PatchEmbed):
         in_channels: int,
         fields: int,
         patch_size: tuple[int, int],
-        norm: nn.Module | None,
+        norm: nn.Module,
         *,
         backend: str = "auto",
     ) -> None:
-        super().__init__(in_channels, fields, patch_size, norm, backend=backend)
+        super().__init__(in_channels, fields, patch_size, norm, backend)
         self.group, self.frames = group, frames_of(group)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return apply_norm(self.norm, self._project(image), self.backend).contiguous()
 
     def dense(self) -> tuple[Tensor, Tensor | None]:
         """The one convolution that does the same on an image of whole patches."""
@@ -40,14 +48,17 @@ class FramedPatchEmbed(PatchEmbed):
     def _project(self, image: Tensor) -> Tensor:
         pixels, (rows, columns) = image.permute(0, 2, 3, 1), self.patch_size
         is_whole = not (is_tracing() or image.shape[2] % rows or image.shape[3] % columns)
-        if not (is_whole and self._is_patch_convolution(self.projection)):
-            project = super()._project
+        if not (is_whole and is_patch_convolution(self.projection, self.patch_size)):
             copies = pixels.repeat(1, 1, 1, len(self.frames.flips))
-            return self.frames.apply(lambda each: project(each.permute(0, 3, 1, 2)), copies)
+            return self.frames.apply(self._project_upright, copies)
         kernel, bias = self.dense()
         if can_fuse(self.backend, image, kernel, bias):
             return native.project(pixels, kernel.flatten(1), bias, None, None, 0.0, self.patch_size)
         return F.conv2d(image, kernel, bias, stride=self.patch_size).permute(0, 2, 3, 1)
+
+    def _project_upright(self, pixels: Tensor) -> Tensor:
+        image = pixels.permute(0, 3, 1, 2)
+        return apply_patch_convolution(self.projection, image, self.patch_size, self.backend)
 
 
 class FramedPatchMerging(nn.Module):
@@ -56,7 +67,7 @@ class FramedPatchMerging(nn.Module):
     def __init__(
         self,
         group: Group,
-        norm: nn.Module | None,
+        norm: nn.Module,
         reduction: nn.Module,
         *,
         stride: int = 2,
@@ -69,11 +80,10 @@ class FramedPatchMerging(nn.Module):
         self.norm, self.reduction = norm, reduction
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.frames.apply(lambda each: join_neighbours(each, self.stride), x)
-        before, after = (None, self.norm) if self.post_norm else (self.norm, None)
-        if fused.can_run(self.backend, x, before, self.reduction):
-            x = fused.run(x, before, self.reduction)
-        else:
-            x = x if before is None else apply_norm(before, x, self.backend)
-            x = apply_linear(self.reduction, x, self.backend)
-        return x if after is None else apply_norm(after, x, self.backend)
+        if (fused := fuse(self, x)) is not None:
+            return fused
+        x = self.join(x)
+        return self.norm(self.reduction(x)) if self.post_norm else self.reduction(self.norm(x))
+
+    def join(self, x: Tensor) -> Tensor:
+        return self.frames.apply(lambda each: join_neighbours(each, self.stride), x)

@@ -9,12 +9,11 @@ from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from mmswin.backbones import arguments
-from mmswin.backbones.base import InitCfg
-from mmswin.backbones.weights import read_pretrained, split_init_cfg
-from mmswin.checkpoint.detect import DESIGN_KEY
+from mmswin.backbones.weights import InitCfg, read_pretrained, split_init_cfg
+from mmswin.checkpoint.design import StoresDesign
 from mmswin.checkpoint.read import UNNAMED
 from mmswin.equivariant.groups import Group
-from mmswin.equivariant.stored import StoresDesign, encode_design, find_model
+from mmswin.equivariant.stored import find_model
 from mmswin.equivariant.vit.design import GSetChoice, complete
 from mmswin.equivariant.vit.network import Network
 from mmswin.equivariant.vit.weights import fit_weights
@@ -96,7 +95,7 @@ class EquivariantViT(Network, StoresDesign):
         self.head = None
         if num_classes is not None:
             self.head = nn.Linear(self.out_channels, arguments.integer("num_classes", num_classes))
-        self.register_buffer(DESIGN_KEY, encode_design(design))
+        self.store_design(design._asdict())
 
     def forward(self, images: Tensor) -> Tensor | tuple[Tensor]:
         channels, size = self.design.in_channels, self.design.img_size

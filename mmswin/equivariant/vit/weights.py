@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from mmswin.checkpoint.detect import DESIGN_KEY, check_values
-from mmswin.equivariant.stored import decode_design, describe, encode_design
+from mmswin.checkpoint.design import DESIGN_KEY, encode
+from mmswin.checkpoint.detect import check_values
+from mmswin.equivariant.stored import describe, read_design
 from mmswin.equivariant.vit.design import Design
 from mmswin.equivariant.vit.restriction import restrict_weights
 from mmswin.errors import CheckpointError
@@ -20,7 +21,7 @@ def fit_weights(
             f"{name} lacks {DESIGN_KEY}, so it is not the state of an EquivariantViT. Load one "
             "that such a model saved, whole. If its keys have another prefix, name it in init_cfg."
         )
-    stored = decode_design(name, given[DESIGN_KEY], Design, "EquivariantViT")
+    stored = read_design(name, given[DESIGN_KEY], Design, "EquivariantViT")
     _require_ancestor(name, stored, design)
     body = [key for key in own if key != DESIGN_KEY and not key.startswith("head.")]
     head = {key: value for key, value in given.items() if key.startswith("head.")}
@@ -36,7 +37,7 @@ def fit_weights(
     for key in body:
         if key not in weights or weights[key].shape != own[key].shape:
             raise CheckpointError(f"{name} lacks {key}, or has it in another shape. Save it again.")
-    return {**weights, **head, DESIGN_KEY: encode_design(design)}
+    return {**weights, **head, DESIGN_KEY: encode(design._asdict())}
 
 
 def _require_ancestor(name: str, stored: Design, design: Design) -> None:

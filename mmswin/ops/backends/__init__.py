@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from mmswin.errors import BackendError, require_choice
-from mmswin.ops.backends import cpu, portable, reference, sdpa, triton
+from mmswin.ops.backends import cpu, graph, reference, sdpa, triton
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import WindowGeometry
-from mmswin.ops.tracing import is_deploying, is_transforming
+from mmswin.ops.tracing import is_tracing, is_transforming
 
 
 class Backend(Protocol):
@@ -22,24 +22,28 @@ class Backend(Protocol):
         """The attention output, ``[B, H, W, C]``."""
 
 
-BACKENDS: dict[str, Backend] = {"reference": reference, "sdpa": sdpa, "cpu": cpu, "triton": triton}
+BACKENDS: dict[str, Backend] = {
+    "reference": reference,
+    "graph": graph,
+    "sdpa": sdpa,
+    "cpu": cpu,
+    "triton": triton,
+}
 BACKEND_CHOICES = ("auto", *BACKENDS)
 # Best first. The reference, which refuses nothing, follows them.
 AUTO_ORDER = ("cpu", "sdpa")
-# The names that ``portable`` stands in for in a recorded graph.
-PORTABLE_CHOICES = ("auto", "reference")
 
 
 def choose_backend(name: str, call: AttentionCall) -> Backend:
     """The back end that ``name`` stands for on this call."""
-    if name in PORTABLE_CHOICES and is_deploying():
-        return portable
-    if name == "auto":
-        # torch's fused SDPA lacks some of the derivative rules that transforms need.
-        for candidate in () if is_transforming() else AUTO_ORDER:
+    # torch's fused SDPA lacks some of the derivative rules that transforms need.
+    if name == "auto" and not is_transforming():
+        for candidate in AUTO_ORDER:
             if BACKENDS[candidate].refusal(call) is None:
                 return BACKENDS[candidate]
-        return reference
+    if name in ("auto", "reference"):
+        # A recording of the reference would hold for one size only.
+        return graph if is_tracing() else reference
     require_choice("attn_backend", name, BACKEND_CHOICES)
     reason = BACKENDS[name].refusal(call)
     if reason is not None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from mmswin.ops import native
+from mmswin.ops import native, overrides
 from mmswin.ops.call import AttentionCall
 
 
@@ -15,6 +15,8 @@ def refusal(call: AttentionCall) -> str | None:
         return f"it computes in float32, and qkv is {call.qkv.dtype}"
     if call.dropout_p > 0:
         return "it has no dropout on the attention weights; set attn_drop_rate=0"
+    if cause := overrides.interception(overrides.ATTENTION_FUNCTIONS):
+        return f"{cause}, which its kernel would bypass"
     return None
 
 

@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmswin.ops.backends import portable, reference
+from mmswin.ops.backends import graph, reference
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import SHIFT_MASK, Axis, WindowGeometry, window_bias
 from mmswin.ops.precision import autocast_off
@@ -50,7 +50,7 @@ def run(call: AttentionCall) -> Tensor:
     if batch == 0:  # CUDA refuses an empty grid
         return reference.run(call)
     if may_vary(height, width):  # the groups would need a graph for each way that windows fall
-        return portable.run(call, attend=_attend_ungrouped)
+        return graph.run(call, attend=_attend_ungrouped)
     plan = _plan(qkv, batch, height, width, call.geometry)
 
     tokens = qkv.flatten(0, 2).index_select(0, plan.source)
@@ -95,9 +95,9 @@ def _attend(windows: Tensor, mask: Tensor, call: AttentionCall) -> Tensor:
 def _attend_ungrouped(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor, call: AttentionCall
 ) -> Tensor:
-    """A ``portable.Attend``. Windows count as heads, so that all images share one bias."""
+    """A ``graph.Attend``. Windows count as heads, so that all images share one bias."""
     if bias.requires_grad and not query.requires_grad:  # the kernel has no such backward pass
-        return portable.spelled_out(query, key, value, bias, call)
+        return graph.spelled_out(query, key, value, bias, call)
     area = bias.shape[-1]
     mask = _aligned(bias.to(query.dtype)).expand(query.shape[1], -1, -1, -1).flatten(0, 1)
     parts = [_aligned(each).flatten(1, 2) for each in (query, key, value)]

@@ -7,9 +7,9 @@ checks tensors and calls it, and ``registration`` makes operators of the computa
 from mmswin.ops.native.attention import attention
 from mmswin.ops.native.attention_branch import attention_branch
 from mmswin.ops.native.cosine import cosine
-from mmswin.ops.native.eligibility import refusal
 from mmswin.ops.native.feed_forward import feed_forward
 from mmswin.ops.native.layer_norm import layer_norm
+from mmswin.ops.native.library import refusal
 from mmswin.ops.native.project import project
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Loading the build of the kernels that suits this processor, if there is one."""
+"""Loading the build of the kernels that suits this processor, and saying when it cannot run."""
 
 import ctypes
 import platform
@@ -7,9 +7,11 @@ from ctypes import c_bool, c_float, c_int64, c_void_p
 from pathlib import Path
 
 import torch
+from torch import Tensor, nn
 
 from mmswin.errors import BackendError
 from mmswin.ops.native import recipe
+from mmswin.ops.tracing import is_transforming, may_be_exporting
 
 _REBUILD = (
     "with GCC or Clang installed, run `pip install .` in mmswin's source folder (or, for an "
@@ -105,3 +107,22 @@ def load_best(folder: Path = Path(__file__).parent) -> tuple[Library | None, str
 
 
 active, why_inactive = load_best()
+
+
+def refusal(*tensors: Tensor | None) -> str | None:
+    """Why no native operator can take these tensors, whatever their dtype, or None if one can."""
+    for tensor in tensors:
+        if tensor is not None and tensor.device.type != "cpu":
+            return f"it runs on the CPU, and a tensor is on {tensor.device}"
+    if active is None:
+        return why_inactive
+    if may_be_exporting():
+        return "an exported graph may hold only standard operators"
+    if is_transforming():
+        return "it has no rules for torch.func transforms or forward-mode differentiation"
+    for tensor in tensors:
+        if tensor is not None and type(tensor) not in (Tensor, nn.Parameter):
+            return f"it reads plain tensors, not {type(tensor).__name__}"
+        if tensor is not None and tensor.layout != torch.strided:
+            return f"it reads dense tensors, not {tensor.layout}"
+    return None

@@ -1,25 +1,29 @@
-"""The paper's ablations: which combinations of their arguments exist, and the layer for each."""
+"""The paper's ablations: which combinations of their arguments exist, and the layer for each.
 
-from collections.abc import Callable
+An ordinary Swin builds none of these layers.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from torch import nn
 
 from mmswin.backbones import arguments
+from mmswin.backbones.ablations.padded import PaddedAttention
+from mmswin.backbones.ablations.sliding import SlidingAttention
+from mmswin.backbones.ablations.terms import AblatedAttention
+from mmswin.backbones.ablations.whole_map import GlobalAttention, PerformerAttention
+from mmswin.checkpoint.design import Design
 from mmswin.errors import ArgumentError, require_choice
-from mmswin.layers import WindowAttention, Windowing
-from mmswin.layers import ablations as layers
-
-if TYPE_CHECKING:
-    from mmswin.backbones.base import SwinBackbone
+from mmswin.ops import WindowGeometry
 
 METHODS = {
-    "cyclic": layers.AblatedAttention,
-    "padded": layers.PaddedAttention,
-    "sliding": layers.SlidingAttention,
-    "performer": layers.PerformerAttention,
-    "global": layers.GlobalAttention,
+    "cyclic": AblatedAttention,
+    "padded": PaddedAttention,
+    "sliding": SlidingAttention,
+    "performer": PerformerAttention,
+    "global": GlobalAttention,
 }
 _SHIFTING, _WHOLE_MAP = ("cyclic", "padded"), ("performer", "global")
 # The Performer's authors advise on the order of D ln D for heads of D channels, and Swin's have 32.
@@ -63,8 +67,24 @@ class Ablation(NamedTuple):
     def shifts(self) -> bool:
         return self.attn_method in _SHIFTING
 
-    def check_fits(self, backbone: "SwinBackbone") -> None:
-        """Refuse the backbone's other arguments where this ablation would have to ignore them."""
+    def design(self, num_heads: Sequence[int], windows: Sequence[int]) -> Design:
+        """What a checkpoint needs to tell these weights from others; empty for an ordinary Swin."""
+        changed = {
+            name: value
+            for name, value in self._asdict().items()
+            # Padding computes what the cyclic shift does, so their weights are the same.
+            if value not in (self._field_defaults[name], "padded")
+        }
+        return changed and changed | {"num_heads": list(num_heads), "window_size": list(windows)}
+
+    def attach(self, backbone: Any) -> None:
+        """Check a Swin's other arguments against this ablation, and store the design in it."""
+        self._check_fits(backbone)
+        if design := self.design(backbone.num_heads, backbone.window_sizes):
+            backbone.store_design(design)
+
+    def _check_fits(self, backbone: Any) -> None:
+        """Refuse the arguments that this ablation would have to ignore."""
         method = self.attn_method
         if not self.use_query_key and backbone.qk_scale:
             raise ArgumentError("use_query_key=False has no product to scale. Remove qk_scale.")
@@ -74,7 +94,7 @@ class Ablation(NamedTuple):
             "has no shift. Remove shift_size.": not self.shifts and any(backbone.shift_sizes),
             "has no cyclic shift. Remove pad_after_shift.": backbone.pad_after_shift,
             f"has no kernel in attn_backend={backbone.attn_backend!r}. Use 'auto'.": (
-                backbone.attn_backend not in ("auto", "sdpa", "reference")
+                backbone.attn_backend not in ("auto", "sdpa", "reference", "graph")
             ),
             "centres a window on each token, so every window_size must be odd.": (
                 method == "sliding" and any(side % 2 == 0 for side in backbone.window_sizes)
@@ -87,12 +107,12 @@ class Ablation(NamedTuple):
             if applies:
                 raise ArgumentError(f"attn_method={method!r} {conflict}")
 
-    def layer(self, windowing: Windowing) -> Callable[..., nn.Module]:
-        """A stand-in for the class ``WindowAttention``, or that class where it does the same."""
+    def attention(self, geometry: WindowGeometry) -> Callable[..., nn.Module] | None:
+        """The class to build in place of ``WindowAttention``; None where that does the same."""
         method, bias, query_key, features = self
-        if method == "padded" and windowing.geometry.shift == (0, 0):
+        if method == "padded" and geometry.shift == (0, 0):
             method = "cyclic"
         if method == "cyclic" and bias and query_key:
-            return WindowAttention
+            return None
         options = {"features": features} if features else {}
         return partial(METHODS[method], use_rel_pos_bias=bias, use_query_key=query_key, **options)

@@ -19,7 +19,7 @@ from mmswin import SwinTransformer, SwinTransformerV2
 from mmswin.errors import BackendError
 from mmswin.ops.native import library
 from tests.helpers import assert_all_close, randomise
-from tests.native import each_variant, needs_kernels, random_tensors, using
+from tests.native import each_variant, needs_kernels, operators, random_tensors, using
 
 pytestmark = needs_kernels
 each_version = pytest.mark.parametrize("version", [SwinTransformer, SwinTransformerV2])
@@ -43,12 +43,6 @@ def step(model, image=IMAGE):
     weights = [random_tensors(out.shape)[0].to(out) / max(out.numel(), 1) ** 0.5 for out in outputs]
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     return [*outputs, *torch.autograd.grad(outputs, [image, *trained], weights)]
-
-
-def operators(function):
-    with torch.profiler.profile() as profile:
-        function()
-    return {event.name for event in profile.events()}
 
 
 def assert_equals_standard_operators(change, version=SwinTransformer, **options):

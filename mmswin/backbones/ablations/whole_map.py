@@ -5,10 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmswin.layers.ablations.terms import AblatedAttention
+from mmswin.backbones.ablations.terms import AblatedAttention
 from mmswin.ops.precision import at_least_float32, autocast_off
-
-FEATURES_KEY = "random_features"
 
 
 class GlobalAttention(AblatedAttention):
@@ -36,7 +34,8 @@ class PerformerAttention(GlobalAttention):
 
     def __init__(self, *layer: Any, features: int, **options: Any) -> None:
         super().__init__(*layer, **options)
-        self.register_buffer(FEATURES_KEY, torch.empty(features, self.embed_dims // self.num_heads))
+        head_dims = self.channels // self.num_heads
+        self.register_buffer("random_features", torch.empty(features, head_dims))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

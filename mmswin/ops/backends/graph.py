@@ -1,4 +1,4 @@
-"""Attention as it is exported: standard operators, few copies, and no branch on a size.
+"""Attention for recorded graphs: standard operators, few copies, and no branch on a size.
 
 One gather pads, shifts, partitions and splits the heads, and one more undoes all that.
 """
@@ -12,6 +12,7 @@ from torch import Tensor
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import SHIFT_MASK, Axis, WindowGeometry, window_bias
 from mmswin.ops.precision import at_least_float32, autocast_off
+from mmswin.ops.tracing import is_deploying, may_vary, smaller
 
 # From [B, windows, heads, N, D] queries, keys and values, and a bias of [(windows,) heads, N, N].
 Attend = Callable[[Tensor, Tensor, Tensor, Tensor, AttentionCall], Tensor]
@@ -19,6 +20,17 @@ Attend = Callable[[Tensor, Tensor, Tensor, Tensor, AttentionCall], Tensor]
 
 def refusal(call: AttentionCall) -> str | None:
     return None
+
+
+def must_fit(geometry: WindowGeometry, x: Tensor, small_map: str, backend: str) -> bool:
+    """Whether a graph has to apply the small-map rule itself, because ``x`` may have any size."""
+    height, width = x.shape[1:3]
+    if small_map == "shift" or backend not in ("auto", "reference", "graph"):
+        return False
+    if not may_vary(height, width):
+        return False
+    # torch.compile may branch. Large maps get a graph of their own, with the fast back ends.
+    return is_deploying() or smaller(height, width) <= max(geometry.window)
 
 
 def spelled_out(

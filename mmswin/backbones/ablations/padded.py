@@ -4,8 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmswin.layers.ablations.terms import AblatedAttention
-from mmswin.ops.geometry import SHIFT_MASK, Axis, window_bias
+from mmswin.backbones.ablations.terms import AblatedAttention
+from mmswin.ops.backends import graph
+from mmswin.ops.geometry import SHIFT_MASK, Axis, crop_bias_table, window_bias
 
 
 class PaddedAttention(AblatedAttention):
@@ -16,9 +17,9 @@ class PaddedAttention(AblatedAttention):
 
     def forward(self, x: Tensor) -> Tensor:
         batch, height, width, _ = x.shape
-        if self.windowing.fits_in_graph(height, width):  # margins would depend on the size
-            return super().forward(x)
-        geometry = self.windowing.geometry.for_map(height, width, self.windowing.small_map)
+        if graph.must_fit(self.geometry, x, self.small_map, self.backend):
+            return super().forward(x)  # the margins would depend on the size
+        geometry = self.geometry.for_map(height, width, self.small_map)
         if geometry.shift == (0, 0):
             return super().forward(x)
         rows, columns = geometry.axes(height, width)
@@ -29,17 +30,18 @@ class PaddedAttention(AblatedAttention):
         down, across = is_added.shape[:2]
         windows, tokens = down * across, rows.window * columns.window
         mask = is_added.reshape(windows, 1, 1, tokens) * SHIFT_MASK
-        bias = window_bias(self.bias_table(geometry.window), geometry.window) + mask
+        table = crop_bias_table(self.bias_table(), self.geometry.window, geometry.window)
+        bias = window_bias(table, geometry.window) + mask
 
         # Windows count as heads, so that all images share one bias.
-        heads, dims = self.num_heads, self.embed_dims // self.num_heads
+        heads, dims = self.num_heads, self.channels // self.num_heads
         parts = qkv.reshape(batch, down, rows.window, across, columns.window, 3, heads, dims)
         parts = parts.permute(5, 0, 1, 3, 6, 2, 4, 7)
         query, key, value = parts.reshape(3, batch, windows * heads, tokens, dims).unbind(0)
         attended = self.attend(query, key, value, bias.flatten(0, 1)[None])
 
         attended = attended.reshape(batch, down, across, heads, rows.window, columns.window, dims)
-        attended = attended.permute(0, 1, 4, 2, 5, 3, 6).reshape(*qkv.shape[:3], self.embed_dims)
+        attended = attended.permute(0, 1, 4, 2, 5, 3, 6).reshape(*qkv.shape[:3], self.channels)
         return self.project_out(attended)[:, top : top + height, left : left + width]
 
 

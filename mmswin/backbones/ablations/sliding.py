@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from mmswin.layers.ablations.terms import AblatedAttention
+from mmswin.backbones.ablations.terms import AblatedAttention
 from mmswin.ops.tracing import is_tracing, is_transforming
 
 # The most keys and values, in numbers, that are gathered at once.
@@ -24,12 +24,13 @@ class SlidingAttention(AblatedAttention):
 
     tile = 7  # 1 is the naive way
 
-    def count_offsets(self, window: tuple[int, int]) -> int:
-        return window[0] * window[1]
+    @property
+    def offsets(self) -> int:
+        return self.geometry.window[0] * self.geometry.window[1]
 
     @property
     def reach(self) -> int:
-        return self.windowing.geometry.window[0] // 2
+        return self.geometry.window[0] // 2
 
     @property
     def span(self) -> int:
@@ -53,7 +54,7 @@ class SlidingAttention(AblatedAttention):
     def _band_rows(self, qkv: Tensor) -> int:
         batch, _, width, _ = qkv.shape
         budget = _CPU_BUDGET if qkv.device.type == "cpu" else _DEVICE_BUDGET
-        tile_row = max(batch, 1) * -(-width // self.tile) * self.span**2 * 2 * self.embed_dims
+        tile_row = max(batch, 1) * -(-width // self.tile) * self.span**2 * 2 * self.channels
         # A window may reach into the next band, but no further.
         return max(budget // tile_row, -(-self.reach // self.tile), 1) * self.tile
 
@@ -66,7 +67,7 @@ class SlidingAttention(AblatedAttention):
         """The first ``above`` and last ``below`` rows serve only as keys and values."""
         batch, rows, width, _ = qkv.shape
         height, tile = rows - above - below, self.tile
-        heads, dims = self.num_heads, self.embed_dims // self.num_heads
+        heads, dims = self.num_heads, self.channels // self.num_heads
         down, across = (height + tile - 1) // tile, (width + tile - 1) // tile
         tops = above + tile * torch.arange(down, device=qkv.device)
         lefts = tile * torch.arange(across, device=qkv.device)
@@ -87,13 +88,12 @@ class SlidingAttention(AblatedAttention):
 
         attended = attended.reshape(batch, down, across, heads, tile, tile, dims)
         attended = attended.permute(0, 1, 4, 2, 5, 3, 6)
-        whole_tiles = attended.reshape(batch, down * tile, across * tile, self.embed_dims)
+        whole_tiles = attended.reshape(batch, down * tile, across * tile, self.channels)
         return whole_tiles[:, :height, :width]
 
     def _tile_bias(self) -> Tensor:
         """``[heads, tile², span²]``. As in Swin's table, an offset is query minus key."""
-        window = self.windowing.geometry.window
-        grid = self.bias_table(window).t().unflatten(1, window)
+        grid = self.bias_table().t().unflatten(1, self.geometry.window)
         grid = F.pad(grid, 4 * [self.tile - 1], value=_MASK)
         keys = torch.arange(self.span, device=grid.device)
         offset = keys[: self.tile, None] - keys + self.span - 1
@@ -102,7 +102,7 @@ class SlidingAttention(AblatedAttention):
         return bias.view(self.num_heads, self.tile**2, self.span**2)
 
     def extra_repr(self) -> str:
-        return f"heads={self.num_heads}, window={self.windowing.geometry.window}"
+        return f"heads={self.num_heads}, window={self.geometry.window}"
 
 
 def _squares(
