@@ -169,7 +169,10 @@ def test_coupled_heads_are_global_attention_masked_to_the_windows(backend):
 
 @pytest.mark.parametrize("group", ["D1", "C4", "D2", "D4"])
 @pytest.mark.parametrize(
-    "changes", [{}, {"norm": "slice", "qkv_bias": False}, {"attention": "irrepwise"}], ids=str
+    "changes",
+    # A norm over only three fields would magnify float32's rounding beyond the limit.
+    [{}, {"norm": "slice", "qkv_bias": False, "embed_dims": 40}, {"attention": "irrepwise"}],
+    ids=str,
 )
 def test_every_way_to_compute_gives_the_same_maps_and_gradients(group, changes):
     changes = {"group": group, "embed_dims": 24, **changes}
