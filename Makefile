@@ -2,15 +2,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 CLASSIC ?= .venv-classic
+NEWEST ?= .venv-newest
 BIN = $(VENV)/bin
 PYTEST_FLAGS ?= -n 2 --dist worksteal
 # Where the version of torch or mmcv matters most. CLASSIC_TESTS=tests runs everything.
 CLASSIC_TESTS ?= tests/backbones tests/compat tests/ops/test_attention.py \
 	tests/checkpoint/test_whole_models.py tests/cli/test_workflow.py \
 	tests/equivariant/test_swin_weights.py tests/det/test_reppoints.py
+SHORT_RUN = tests/compat/test_short_run.py
 BUILD_INPUTS = pyproject.toml setup.py $(shell find mmswin -name '*.c' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo test lint test-classic
+.PHONY: demo test lint test-classic test-newest
 
 demo: $(VENV)/.installed-all
 	$(BIN)/mmswin demo
@@ -28,17 +30,28 @@ lint: $(VENV)/.installed-dev
 test-classic: $(CLASSIC)/.installed
 	$(CLASSIC)/bin/python -m pytest $(PYTEST_FLAGS) -m "not packaging" $(CLASSIC_TESTS)
 
+# The short run on the newest Python: with OneDL's fork, then with upstream in front of it.
+# Needs micromamba.
+test-newest: $(NEWEST)/.installed
+	$(NEWEST)/bin/mmswin doctor
+	$(NEWEST)/bin/python -m pytest $(PYTEST_FLAGS) $(SHORT_RUN) tests/backbones/test_parity.py \
+		tests/checkpoint/test_downloads.py
+	PYTHONPATH=$(abspath $(NEWEST))/upstream $(NEWEST)/bin/python -m pytest $(PYTEST_FLAGS) $(SHORT_RUN)
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 10) and sys.exit("mmswin needs Python 3.10 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --upgrade pip
 
-# The stem is the extra. A server without display libraries needs OpenCV's headless build.
+# A server without display libraries needs OpenCV's headless build.
+headless = @$(1)/python -c 'import cv2' 2>/dev/null || { \
+	$(1)/python -m pip uninstall --yes opencv-python && \
+	$(1)/python -m pip install --force-reinstall --no-deps opencv-python-headless; }
+
+# The stem is the extra.
 $(VENV)/.installed-%: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/python -m pip install --editable ".[$*]"
-	@$(BIN)/python -c 'import cv2' 2>/dev/null || { \
-		$(BIN)/python -m pip uninstall --yes opencv-python && \
-		$(BIN)/python -m pip install --force-reinstall --no-deps opencv-python-headless; }
+	$(call headless,$(BIN))
 	$(BIN)/mmswin compat enable
 	@touch $@
 
@@ -46,11 +59,20 @@ $(CLASSIC)/bin/python:
 	micromamba create --yes --quiet --prefix $(abspath $(CLASSIC)) --channel conda-forge \
 		python=3.10 'mmcv=2.1.0=cpu*' pytorch=2.1 torchvision 'numpy<2' pip
 
-# --no-deps, because pip does not take conda's mmengine-lite for mmengine.
 $(CLASSIC)/.installed: $(BUILD_INPUTS) | $(CLASSIC)/bin/python
-	$(CLASSIC)/bin/python -m pip install --quiet mmdet==3.3.0 mmsegmentation==1.2.2 ftfy regex \
-		'numpy<2' 'opencv-python-headless<4.12' huggingface_hub msgspec safetensors tifffile typer \
-		hypothesis pytest pytest-xdist
-	$(CLASSIC)/bin/python -m pip install --quiet --no-deps --editable .
+	$(CLASSIC)/bin/python -m pip install --quiet --editable ".[test]" mmdet==3.3.0 \
+		mmsegmentation==1.2.2 ftfy regex 'numpy<2' 'opencv-python-headless<4.12'
 	$(CLASSIC)/bin/mmswin compat enable
+	@touch $@
+
+# conda-forge's torch for CPUs is a tenth of the size of pip's.
+$(NEWEST)/bin/python:
+	micromamba create --yes --quiet --prefix $(abspath $(NEWEST)) --channel conda-forge \
+		python=3.14 'pytorch=*=cpu*' torchvision pip
+
+$(NEWEST)/.installed: $(BUILD_INPUTS) | $(NEWEST)/bin/python
+	$(NEWEST)/bin/python -m pip install --quiet --editable ".[onedl,test]"
+	$(call headless,$(NEWEST)/bin)
+	$(NEWEST)/bin/python -m pip install --quiet --upgrade --no-deps --target $(NEWEST)/upstream \
+		mmengine 'mmcv-lite<2.2' mmdet==3.3.0 mmsegmentation==1.2.2 mmpretrain==1.2.0
 	@touch $@

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+from mmswin.distributions import how_to_compile_mmcv, installed_as
+
 
 class MMSwinError(Exception):
     """A mistake in input or set-up, with a message that gives the cause and the remedy."""
@@ -47,10 +49,8 @@ class MissingOperatorError(MMSwinError, NotImplementedError):
 
     def __str__(self) -> str:
         return (
-            f"This model needs mmcv's compiled operator {self.args[0]}, which mmcv-lite lacks and "
-            "mmswin does not supply. Replace mmcv-lite with compiled mmcv: `pip uninstall "
-            "mmcv-lite`, then `conda install -c conda-forge mmcv=2.1.0`, or build it with "
-            "`pip install --no-build-isolation mmcv==2.1.0` (needs a C++ compiler)."
+            f"This model needs mmcv's compiled operator {self.args[0]}, which "
+            f"{installed_as('mmcv')} lacks and mmswin does not supply. {how_to_compile_mmcv()}"
         )
 
 

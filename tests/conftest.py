@@ -38,7 +38,11 @@ def _seed():
 @pytest.fixture(autouse=True, scope="session")
 def _unformatted_configs():
     """A runner formats its config five times, which would be most of a short test's time."""
-    with mock.patch("mmengine.config.config.FormatCode", lambda text, **_: (text, False)):
+    unformatted = {"new": lambda text, **_: (text, False), "create": True}
+    with (
+        mock.patch("mmengine.config.config.FormatCode", **unformatted),
+        mock.patch("yapf.yapflib.yapf_api.FormatCode", **unformatted),  # the fork imports it late
+    ):
         yield
 
 

@@ -20,14 +20,10 @@ import torch
 import mmswin.compat
 from mmswin.bench.plan import Plan
 from mmswin.config import toolboxes
+from mmswin.distributions import how_to_install
 from mmswin.errors import SetupError
 
 Result = TypeVar("Result")
-
-_INSTALL = {
-    name: f"in mmswin's folder, pip install '.[{extra}]'"
-    for name, extra in toolboxes.EXTRAS.items()
-}
 
 
 class JobError(Exception):
@@ -50,7 +46,7 @@ class FreshProcesses:
     def preload(self, package: str) -> str | None:
         """Import a package for the jobs to come. Returns why that is impossible, if it is."""
         if find_spec(package) is None:
-            return f"{package} is not installed ({_INSTALL.get(package, f'pip install {package}')})"
+            return f"{package} is not installed. {how_to_install(package).rstrip('.')}"
         try:
             self._parent.submit(toolboxes.require, package).result()
         except SetupError as error:

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 import mmswin.compat
+from mmswin import distributions
 from mmswin.cli import commands, console
 from mmswin.cli.options import spell_out
 from mmswin.errors import MMSwinError, reporting_full_disk
@@ -28,12 +29,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with console.leaving_it_to_rank_zero(rank), reporting_full_disk():
             _build_app()(args=arguments, prog_name="mmswin")
-    except MMSwinError as error:
-        if os.environ.get("MMSWIN_TRACEBACK"):
+    except (MMSwinError, ModuleNotFoundError) as error:
+        message = str(error) if isinstance(error, MMSwinError) else distributions.explain(error)
+        if not message or os.environ.get("MMSWIN_TRACEBACK"):
             raise
         sys.stdout.flush()
         where = f"In rank {rank}: " if rank else ""
-        typer.echo(f"{typer.style('error:', fg='red', bold=True)} {where}{error}", err=True)
+        typer.echo(f"{typer.style('error:', fg='red', bold=True)} {where}{message}", err=True)
         sys.exit(1)
 
 

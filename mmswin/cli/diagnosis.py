@@ -3,12 +3,12 @@
 import platform
 import sys
 from collections.abc import Iterator
-from importlib import metadata
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
 import mmswin
 import mmswin.compat
+from mmswin import distributions
 from mmswin.compat import startup_hook
 from mmswin.config import toolboxes
 from mmswin.errors import SetupError
@@ -19,7 +19,7 @@ _OPTIONAL = ("torchvision", "mmcv", "mmdet", "mmseg", "mmpretrain")
 
 
 class Finding(NamedTuple):
-    state: Literal["ok", "off", "broken"]
+    state: Literal["ok", "off", "warn", "broken"]
     name: str
     detail: str
 
@@ -27,10 +27,12 @@ class Finding(NamedTuple):
 def packages() -> Iterator[Finding]:
     yield Finding("ok", "python", f"{platform.python_version()} at {sys.executable}")
     yield Finding("ok", "mmswin", mmswin.__version__)
+    providers = distributions.providers()
     for package in (*_REQUIRED, *_OPTIONAL):
         if package in _OPTIONAL and find_spec(package) is None:
-            extra = toolboxes.EXTRAS.get(package)
-            how = f"; to add it, run `pip install '.[{extra}]'` in mmswin's folder" if extra else ""
+            how = (
+                f". {distributions.how_to_install(package)}" if package in toolboxes.EXTRAS else ""
+            )
             yield Finding("off", package, f"not installed{how}")
             continue
         try:
@@ -38,13 +40,23 @@ def packages() -> Iterator[Finding]:
         except SetupError as error:
             yield Finding("broken", package, str(error))
         else:
-            yield Finding("ok", package, str(sys.modules[package].__version__))
-    if _is_installed("mmcv") and _is_installed("mmcv-lite"):
+            others = [name for name in providers.get(package, ()) if name != package]
+            source = f" ({', '.join(others)})" if others else ""
+            yield Finding("ok", package, f"{sys.modules[package].__version__}{source}")
+    yield from _shared_packages()
+
+
+def _shared_packages() -> Iterator[Finding]:
+    """Such a package often imports, as a mixture of two versions' files."""
+    for package, names in distributions.shared_packages().items():
+        is_ours = package in distributions.OPENMMLAB
+        is_fork = is_ours and distributions.is_fork()
+        keep = f"`pip install {distributions.requirement(package)}`" if is_fork else "install one"
         yield Finding(
-            "broken",
-            "mmcv-lite",
-            "mmcv and mmcv-lite have overwritten each other's files. "
-            "Run `pip uninstall mmcv mmcv-lite`, then install one of them.",
+            "broken" if package in (*_REQUIRED, *_OPTIONAL) else "warn",
+            package,
+            f"{' and '.join(names)} overwrite or hide each other's files. "
+            f"Run `pip uninstall {' '.join(names)}`, then {keep}.",
         )
 
 
@@ -64,9 +76,9 @@ def operators() -> Iterator[Finding]:
         features = torch.ones(1, 1, 4, 4, device=device, requires_grad=True)
         roi_align(features, rois, 2).sum().backward()
     except (RuntimeError, AttributeError, TypeError) as error:
-        package = "torchvision" if is_substitute else "mmcv"
+        package = "torchvision" if is_substitute else distributions.installed_as("mmcv")
         cause = first_line(error)
-        detail = f"{source} fail on {device}: {cause} Install a {package} built for this torch."
+        detail = f"{source} fail on {device}: {cause} Reinstall {package} for this torch."
         yield Finding("broken", "NMS, RoIAlign", detail)
     else:
         yield Finding("ok", "NMS, RoIAlign", f"{source}, on {device}")
@@ -114,7 +126,3 @@ SECTIONS = {
     "Attention back ends": backends,
     "Repairs": repairs,
 }
-
-
-def _is_installed(distribution: str) -> bool:
-    return any(metadata.distributions(name=distribution))

@@ -15,6 +15,7 @@ __all__ = ["activate", "applied", "known_repairs"]
 _REPAIR_MODULES = (
     "mmcv_operators",
     "package_lookup",
+    "find_loader",
     "checkpoint_globals",
     "checkpoint_formats",
     "checkpoint_precheck",

@@ -3,10 +3,11 @@
 import warnings
 from importlib import import_module
 
+from mmswin import distributions
 from mmswin.errors import SetupError
 from mmswin.wording import first_line
 
-EXTRAS = {"mmdet": "det", "mmseg": "seg", "mmpretrain": "cls"}
+EXTRAS = distributions.EXTRAS
 HEADLESS_OPENCV = (
     "pip uninstall -y opencv-python && pip install --force-reinstall --no-deps "
     "opencv-python-headless"
@@ -25,20 +26,26 @@ def remedy(package: str, error: BaseException) -> str:
     missing = getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None
     if "libGL" in text or "libgthread" in text or "libglib" in text or "libxcb" in text:
         return f"OpenCV wants a display library that this machine lacks. Run `{HEADLESS_OPENCV}`."
-    if "is used but incompatible" in text:
-        return "Install an mmcv from 2.0 to 2.1, such as `pip install 'mmcv-lite<2.2'`."
     if "torchvision::" in text:
         return "torchvision was built for another torch. Reinstall the two with one pip command."
+    if "is used but incompatible" in text:
+        unfit = "mmengine" if text.lower().startswith("mmengine") else "mmcv"
+        return f"Install an {unfit} that {package} accepts: {_replacing(unfit)}."
     if "undefined symbol" in text or "_ext" in text:
         return (
             "mmcv was compiled for another torch. Rebuild it, or go without a compiler: "
-            "`pip uninstall mmcv && pip install 'mmcv-lite<2.2'`."
+            f"{_replacing('mmcv')}."
         )
     if missing in ("ftfy", "regex"):
         return "mmseg needs two packages that it does not declare: `pip install ftfy regex`."
-    if missing in (*EXTRAS, "mmcv", "torchvision"):
-        return f"In mmswin's folder, run `pip install '.[{EXTRAS.get(package, 'all')}]'`."
-    return f"Install {missing}." if missing else f"Reinstall {package}."
+    if missing in (*distributions.OPENMMLAB, "torchvision"):
+        return distributions.how_to_install(missing, package)
+    return f"Install {missing}." if missing else f"Reinstall {distributions.installed_as(package)}."
+
+
+def _replacing(package: str) -> str:
+    installed, wanted = distributions.installed_as(package), distributions.requirement(package)
+    return f"`pip uninstall {installed} && pip install {wanted}`"
 
 
 def require(package: str) -> None:

@@ -99,7 +99,7 @@ def test_a_real_run_needs_no_peer(bench, tiny, monkeypatch, tmp_path):
     code, printed, _ = bench(*options, "--contenders", names, "--json", tmp_path / "run.json")
 
     assert code == 0, printed
-    assert "Skipped mmdet: mmdet is not installed (in mmswin's folder" in printed
+    assert "Skipped mmdet: mmdet is not installed. In mmswin's folder" in printed
     assert "Skipped resnet50: torchvision is not installed" in printed
     ours, reference = json.loads((tmp_path / "run.json").read_text())["parts"]["training"]["rows"]
     assert len(ours["seconds"]) == 2

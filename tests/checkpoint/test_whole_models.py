@@ -14,7 +14,7 @@ from mmengine.runner import CheckpointLoader, Runner, load_checkpoint
 from mmengine.runner import checkpoint as mmengine_checkpoint
 from safetensors.torch import save_file
 
-from mmswin import load_backbone
+from mmswin import distributions, load_backbone
 from mmswin.backbones import arguments
 from mmswin.compat.repairs import checkpoint_formats
 from mmswin.errors import CheckpointError, UnknownArgumentError
@@ -179,7 +179,7 @@ def test_mmengine_alone_refuses_or_runs_what_the_repair_reads(tmp_path):
     path = save({"model": {}, "config": MakesFolder(tmp_path / "ran")}, tmp_path / "a.pth")
     assert "model" in CheckpointLoader.load_checkpoint(path)
     assert not (tmp_path / "ran").exists()
-    if torch.__version__ >= (2, 6):
+    if torch.__version__ >= (2, 6) and not distributions.is_fork():
         with pytest.raises(Exception, match="Weights only load failed"):
             mmengine_checkpoint.load_from_local(path, "cpu")
     else:

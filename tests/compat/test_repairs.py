@@ -5,6 +5,7 @@ Those about loading and resuming a model are in tests/checkpoint/test_whole_mode
 
 import importlib
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -23,7 +24,16 @@ from mmengine.config import Config
 for base in ("mmdet::_base_/default_runtime.py", "mmseg::_base_/default_runtime.py"):
     assert Config.fromstring(f"_base_ = {base!r}", ".py").default_scope == base[:5]
 """,
-        "No module named 'pkg_resources'",
+        "No module named 'pkg_resources'|mmsegmentation is not installed",
+    ),
+    "find-loader": (
+        """
+import pkgutil
+vars(pkgutil).pop("find_loader", None)  # as in Python 3.14
+from mmengine.utils.dl_utils import mmcv_full_available
+mmcv_full_available()
+""",
+        "no attribute 'find_loader'",
     ),
     "checkpoint-globals": (
         """
@@ -61,7 +71,7 @@ def test_defect_and_repair(name, tmp_path):
     repaired = run_python(activated, start_up_hook=False, cwd=tmp_path)
     # A repair is applied exactly where its defect is present.
     assert (name in repaired.stdout) == (bare.returncode != 0)
-    assert bare.returncode == 0 or error in bare.stdout
+    assert bare.returncode == 0 or re.search(error, bare.stdout)
 
 
 @pytest.mark.skipif(torch.__version__ < (2, 6), reason="this torch.load does not check globals")

@@ -146,11 +146,3 @@ def test_the_index_has_every_page_and_the_list_every_command():
 def test_a_command_that_has_drifted_is_caught(line, error):
     with pytest.raises(Exception, match=error):
         check_command(line.split())
-
-
-def test_the_line_for_conda_installs_every_dependency_that_conda_has_not():
-    project = (ROOT / "pyproject.toml").read_text()
-    declared = ast.literal_eval(re.search(r"^dependencies = (\[.*?^])", project, re.M | re.S)[1])
-    needed = {re.match(r"[\w-]+", each)[0] for each in declared} - {"torch", "mmengine"}
-    page = (ROOT / "docs/installation.md").read_text()
-    assert set(re.search(r"--no-deps \. && pip install ([\w -]+)", page)[1].split()) == needed

@@ -5,7 +5,7 @@ import typer
 from mmswin.errors import SetupError
 
 PANEL = "Environment"
-_COLOURS = {"ok": "green", "off": "yellow", "broken": "red"}
+_COLOURS = {"ok": "green", "off": "yellow", "warn": "yellow", "broken": "red"}
 
 
 def command() -> None:

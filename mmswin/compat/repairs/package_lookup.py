@@ -1,4 +1,7 @@
-"""mmengine finds ``mmdet::`` bases and model zoos with ``pkg_resources``, gone in setuptools 82."""
+"""mmengine finds ``mmdet::`` bases and model zoos with ``pkg_resources``, gone in setuptools 82.
+
+OneDL's fork does without, but asks for the distribution mmsegmentation, which it has renamed.
+"""
 
 import os
 import sys
@@ -30,10 +33,13 @@ def get_installed_path(package: str) -> str:
 
 
 def _is_needed() -> bool:
+    from importlib.metadata import distributions
     from importlib.util import find_spec
 
     lookup = sys.modules["mmengine.utils.package_utils"].get_installed_path
-    return "pkg_resources" in lookup.__code__.co_names and find_spec("pkg_resources") is None
+    if "pkg_resources" in lookup.__code__.co_names and find_spec("pkg_resources") is None:
+        return True
+    return any(is_installed(name) and not any(distributions(name=name)) for name in _MODULES)
 
 
 def _apply() -> None:
@@ -46,7 +52,7 @@ def _apply() -> None:
 
 REPAIR = Repair(
     name="package-lookup",
-    summary="lets mmengine find installed toolboxes without pkg_resources",
+    summary="lets mmengine find installed toolboxes by their import names",
     module="mmengine.utils.package_utils",
     is_needed=_is_needed,
     apply=_apply,
