@@ -4,7 +4,6 @@ import ast
 import inspect
 import re
 from functools import cache
-from importlib.metadata import metadata
 
 import pytest
 import typer
@@ -31,6 +30,11 @@ def cli_commands():
 def flags_of(command):
     named = (each.opts + each.secondary_opts for each in command.params)
     return {"--help", *(flag for flags in named for flag in flags)}
+
+
+def declared_extras():
+    table = (ROOT / "pyproject.toml").read_text().partition("optional-dependencies]")[2]
+    return set(re.findall(r"^(\w+) = \[", table.partition("\n\n")[0], re.MULTILINE))
 
 
 def flags_in(script):
@@ -68,7 +72,7 @@ def check_command(words):
             assert f"\n{target}:" in (ROOT / "Makefile").read_text()
         case ["pip", "install", *wanted]:
             for extras in re.findall(r"(?:\.|mmswin)\[(.+?)\]", " ".join(wanted)):
-                assert set(extras.split(",")) <= set(metadata("mmswin").get_all("Provides-Extra"))
+                assert set(extras.split(",")) <= declared_extras()
 
 
 def check_call(call):
