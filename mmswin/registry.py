@@ -1,12 +1,14 @@
 """Child registries under the scope ``mmswin``.
 
 mmengine imports this module by itself when it meets ``type='mmswin.X'``, so configs need no
-``custom_imports``. It then imports every location, so none of them may need a toolbox.
+``custom_imports``. It then imports all of a registry's locations, so only one that serves a single
+toolbox may need it.
 """
 
 from mmengine.registry import DATASETS as ROOT_DATASETS
 from mmengine.registry import HOOKS as ROOT_HOOKS
 from mmengine.registry import LOOPS as ROOT_LOOPS
+from mmengine.registry import METRICS as ROOT_METRICS
 from mmengine.registry import MODEL_WRAPPERS as ROOT_MODEL_WRAPPERS
 from mmengine.registry import MODELS as ROOT_MODELS
 from mmengine.registry import OPTIM_WRAPPER_CONSTRUCTORS as ROOT_CONSTRUCTORS
@@ -27,6 +29,7 @@ DATASETS = Registry(
 TRANSFORMS = Registry(
     "transform", parent=ROOT_TRANSFORMS, scope="mmswin", locations=["mmswin.data.transforms"]
 )
+METRICS = Registry("metric", parent=ROOT_METRICS, scope="mmswin", locations=["mmswin.det.metric"])
 HOOKS = Registry(
     "hook", parent=ROOT_HOOKS, scope="mmswin", locations=["mmswin.runs.hooks.checkpoint"]
 )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mmswin.config.adaptation.options import Norm, Normalize
-from mmswin.data.options import SplitBy, WrongSizes
+from mmswin.data.options import Crowds, DrawnOn, Layout, SplitBy, WrongSizes
 from mmswin.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ DataOption = Annotated[
     Path | None,
     typer.Option(
         metavar="DIR",
-        help="Your own data: COCO JSON, images with masks, or class folders. "
+        help="Your own data: COCO, YOLO, VOC, LabelMe, DOTA, masks or class folders. "
         "The config is adapted to it.",
     ),
 ]
@@ -42,19 +42,31 @@ def _flag(panel: str, kind: Any, help: str, *names: str, **settings: Any) -> Any
 
 _read, _adapt = (functools.partial(_flag, panel) for panel in (_READING, _ADAPTING))
 _FLAGS = {
-    "annotations": _read(list[str], "Use this COCO file only. Repeat for several.", metavar="FILE"),
-    "image_dir": _read(str, "The images' folder, inside the data's.", metavar="DIR"),
-    "mask_dir": _read(str, "The masks' folder, inside the data's.", metavar="DIR"),
+    "layout": _read(Layout, "Which labels to read, where the files leave it open."),
+    "annotations": _read(
+        list[str], "The COCO JSON, YOLO YAML or CSV to use. Repeat for several.", metavar="FILE"
+    ),
+    "image_dir": _read(
+        list[str],
+        "The images' folder, inside the data's. Repeat it as `train=DIR`, `val=DIR`, `test=DIR`.",
+        metavar="DIR",
+    ),
+    "mask_dir": _read(list[str], "The masks' folder, likewise.", metavar="DIR"),
+    "label_dir": _read(
+        list[str], "The folder of text, XML or JSON labels, likewise.", metavar="DIR"
+    ),
     "mask_suffix": _read(str, "What ends a mask's name, such as `_mask`.", metavar="TEXT"),
     "classes": _read(
         str,
-        "The classes to use, in order: `cat,dog` or a file. For masks, their names: "
+        "The classes to use, in order: `cat,dog` or a file. For masks and YOLO, their names: "
         "`0=background,255=road`.",
         metavar="NAMES",
     ),
     "ignore": _read(str, "Mask values that are no class: `0,255` or `none`.", metavar="VALUES"),
     "bands": _read(str, "The bands to use, counted from 1: `4,3,2`.", metavar="NUMBERS"),
     "wrong_sizes": _read(WrongSizes, "For labels made at another size than their image has."),
+    "drawn_on": _read(DrawnOn, "How photos with an EXIF rotation were shown for labelling."),
+    "crowds": _read(Crowds, "What becomes of objects marked as crowds or as difficult."),
     "val_fraction": _read(float, "How much to hold out. Default: 0.2.", metavar="SHARE"),
     "split_by": _read(SplitBy, "Hold out random images, or the last by name."),
     "split_seed": _read(int, "Another random split.", metavar="N"),

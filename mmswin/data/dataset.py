@@ -8,11 +8,8 @@ from pathlib import Path
 from mmswin.data.findings import Findings
 from mmswin.data.images import Header
 from mmswin.data.masks import MaskCoding
-from mmswin.data.options import Layout
+from mmswin.data.options import Layout, Task
 from mmswin.data.shapes import Box, Outline
-
-SPLITS = ("train", "val", "test")
-UNSPLIT = ""
 
 
 @dataclass(slots=True)
@@ -23,7 +20,7 @@ class Instance:
     box: Box
     area: float
     outline: Outline | None
-    is_crowd: bool
+    is_crowd: bool = False  # or difficult: neither learned nor scored
 
 
 @dataclass(slots=True)
@@ -37,7 +34,7 @@ class Sample:
     instances: Sequence[Instance] = ()
     label: str | None = None  # the class of the whole image
     mask: str | None = None
-    mask_orientation: int = 1  # the EXIF turn that brings the mask onto the upright image
+    label_orientation: int = 1  # the EXIF turn that brings the labels onto the upright image
     mask_pixels: Mapping[str, int] = field(default_factory=dict)
 
     def amounts(self) -> Mapping[str, int]:
@@ -61,8 +58,19 @@ class Dataset:
     channels: int = 3
     bands: list[int] | None = None  # if the user chose some
 
+    @property
+    def task(self) -> Task:
+        """Outlines that have been given mask values teach a segmentor."""
+        return Task.SEGMENTATION if self.coding else self.layout.task
+
     def split(self, name: str) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]
+
+    def teaches(self, sample: Sample) -> bool:
+        """Whether it has a label that counts. mmdet passes over crowds, and boxes under a pixel."""
+        if self.task != Task.DETECTION:
+            return bool(sample.amounts())
+        return any(not each.is_crowd and min(each.box[2:]) >= 1 for each in sample.instances)
 
     def has_instance_masks(self) -> bool:
         """Whether at least half of the objects have one."""
@@ -78,6 +86,6 @@ class Dataset:
             self.coding = MaskCoding(values, ignored, self.coding.nearest)
         if dropped := set(self.classes) - set(names):
             self.samples = [sample for sample in self.samples if sample.label not in dropped]
-            for sample in self.samples:
+            for sample in self.samples if self.coding is None else ():
                 sample.instances = [each for each in sample.instances if each.name not in dropped]
         self.classes = list(names)

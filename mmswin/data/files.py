@@ -1,20 +1,20 @@
 """Listing a data set's files, and what their names say."""
 
 import hashlib
-import json
 import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from mmswin.data import limits
-from mmswin.data.dataset import UNSPLIT
+from mmswin.data.options import PATH_FLAGS, UNSPLIT, ReadOptions, flag
 from mmswin.errors import ArgumentError, DataError
-from mmswin.wording import shown
+from mmswin.wording import listed, shown
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".ppm", ".pgm"),
@@ -24,17 +24,22 @@ MASK_WORDS = {
     *("mask", "masks", "label", "labels", "labelids", "ann", "anns", "annot", "annotation"),
     *("annotations", "gt", "gts", "gtfine", "groundtruth", "truth", "seg", "segs", "segmentation"),
     *("segmentations", "segmentationclass", "target", "targets", "trimap", "trimaps"),
+    *("labeltrainids", "instanceids"),
 }
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "minival", "eval"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_GLUED = re.compile(
+    "({0})({1})|({1})({0})".format(*map("|".join, (_SPLIT_WORDS, IMAGE_WORDS | MASK_WORDS)))
+)
 LISTS_FOLDER = "data_lists"  # in a work folder
 _SKIPPED_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "work_dirs", LISTS_FOLDER)
 # What `predict` and `attention` write, which may lie beside the images that they read.
 _PREDICTIONS = (".pred.png", ".pred.json", ".attention.png", "results.ids.json")
 _PREDICTED_LABELS = ".labels.png"  # without its .pred.json, it is a mask like any other
+_Item = TypeVar("_Item")
 
 
 @dataclass
@@ -44,6 +49,50 @@ class Listing:
     root: Path
     images: list[str]
     others: list[str]
+    # By flag: the files and folders that it names, each with the split that it gives, if any.
+    named: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def follow(self, options: ReadOptions) -> None:
+        """Find the paths of the flags. A lone training folder brings its other splits with it."""
+        for name in PATH_FLAGS:
+            paths = {self.inside(path, flag(name)): split for split, path in options.paths(name)}
+            first = next(iter(paths), "")
+            is_lone = name != "annotations" and list(paths.values()) == [UNSPLIT]
+            if is_lone and split_named(first) == "train":
+                paths |= dict.fromkeys(self._other_splits(first), UNSPLIT)
+            if paths:
+                self.named[name] = paths
+
+    def _other_splits(self, folder: str) -> list[str]:
+        depth, own = folder.count("/") + 1, _without_split(folder)
+        folders = {posixpath.dirname(file) for file in (*self.images, *self.others)}
+        starts = {"/".join(each.split("/")[:depth]) for each in folders}
+        alike = (start for start in sorted(starts) if _without_split(start) == own)
+        return [start for start in alike if split_named(start) in ("val", "test")]
+
+    def under(self, name: str, files: list[str], required: bool = True) -> list[str]:
+        """Those of the files that lie in a flag's folders; all, if the flag is not given."""
+        if name not in self.named:
+            return files
+        prefixes = tuple(f"{folder}/".removeprefix("./") for folder in self.named[name])
+        if (found := [file for file in files if file.startswith(prefixes)]) or not required:
+            return found
+        raise ArgumentError(f"{flag(name)} {shown(next(iter(self.named[name])))} holds no images.")
+
+    def given_split(self, file: str) -> str:
+        """The split that a flag gives to a file, or to the nearest folder around it."""
+        while self.named and file:
+            for paths in self.named.values():
+                if split := paths.get(file):
+                    return split
+            file = posixpath.dirname(file)
+        return UNSPLIT
+
+    def split_of(self, file: str) -> str:
+        return self.given_split(file) or split_named(file.rpartition("/")[0])
+
+    def ending_in(self, *suffixes: str) -> list[str]:
+        return [file for file in self.others if file.lower().endswith(suffixes)]
 
     def inside(self, path: str, flag: str) -> str:
         """The relative form of a flag's path, which may start at the root or the current folder."""
@@ -62,12 +111,6 @@ class Listing:
         sizes = sorted(os.path.getsize(path) for path in paths if os.path.exists(path))
         names = sorted(composed(posixpath.basename(file)) for file in self.images)
         return hashlib.sha256(ascii([names, sizes]).encode()).hexdigest()[:16]
-
-    def images_under(self, folder: str, flag: str) -> list[str]:
-        prefix = f"{self.inside(folder, flag)}/".removeprefix("./")
-        if found := [file for file in self.images if file.startswith(prefix)]:
-            return found
-        raise ArgumentError(f"{flag} {shown(folder)} holds no images.")
 
 
 def list_files(folder: str | Path) -> Listing:
@@ -132,15 +175,33 @@ def stem(path: str) -> str:
     return posixpath.splitext(posixpath.basename(path))[0]
 
 
+def image_stem(path: str) -> str:
+    """The form in which names are matched. ``C:\\a.JPG``, ``a.jpg`` and ``a`` are one."""
+    name = folded(path.replace("\\", "/").rpartition("/")[2])
+    return name.rpartition(".")[0] if name.endswith(IMAGE_SUFFIXES) else name
+
+
 def words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", folded(name))
+    """Those of ``val_masks``, ``PedMasks``, ``train2017`` and ``trainannot`` come apart."""
+    found: list[str] = []
+    for whole in re.findall(r"[^\W_]+", composed(name)):
+        is_known = whole.casefold() in IMAGE_WORDS | MASK_WORDS
+        pieces = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=\D)|(?<=\D)(?=\d)"
+        for word in map(str.casefold, [whole] if is_known else re.split(pieces, whole)):
+            glued = _GLUED.fullmatch(word)
+            found += filter(None, glued.groups()) if glued else [word]
+    return found
+
+
+def _without_split(path: str) -> list[str]:
+    return ["" if word in _SPLIT_WORDS else word for word in words(path)]
 
 
 @lru_cache(maxsize=4096)
 def split_named(path: str) -> str:
     """The split that a path's last telling part names, like ``train2017`` or ``val_masks``."""
     for part in reversed(path.split("/")):
-        named = {_SPLIT_WORDS.get(word) for word in re.findall(r"[^\W\d_]+", folded(part))}
+        named = {_SPLIT_WORDS.get(word) for word in words(part)}
         if len(named := named - {None}) == 1:
             return str(named.pop())
     return UNSPLIT
@@ -155,22 +216,31 @@ def is_mask_folder(folder: str) -> bool:
     return False
 
 
+@lru_cache(maxsize=4096)
+def place_of(folder: str) -> tuple[str, ...]:
+    """A folder without the words for its role: the same for images/train and train_masks."""
+    roles = IMAGE_WORDS | MASK_WORDS | {"dir", "txt", "xml", "xmls", "json", "jsons"}
+    return tuple(sorted(split_named(word) or word for word in words(folder) if word not in roles))
+
+
+def shared_start(left: Sequence[str], right: Sequence[str]) -> int:
+    """How many parts two paths have in common before they part."""
+    pairs = list(zip(left, right, strict=False))
+    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
+
+
+def spread(items: Sequence[_Item], count: int) -> Sequence[_Item]:
+    """At most so many, evenly spaced."""
+    return items[:: -(-len(items) // count) or 1]
+
+
 def common_folder(files: Iterable[str]) -> str:
     """The folder that all the files lie under, with its slash; empty for the root."""
     shared = posixpath.commonpath({posixpath.dirname(file) for file in files} or {""})
     return f"{shared}/" if shared else ""
 
 
-def read_text(path: Path, limit: int) -> str:
-    """A file in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    try:
-        if (size := path.stat().st_size) > limit:
-            raise DataError(f"{shown(path)} has {size:,} bytes, and the limit is {limit:,}.")
-        content = path.read_bytes()
-        return content.decode(json.detect_encoding(content))
-    except OSError as error:
-        raise DataError(f"Cannot read {shown(path)}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise DataError(
-            f"{shown(path)} is neither UTF-8 nor UTF-16, at byte {error.start:,}. Save it as UTF-8."
-        ) from error
+def where(files: Collection[str]) -> str:
+    """The files' folders if they are few, or else the one that they all lie under."""
+    folders = dict.fromkeys(f"{posixpath.dirname(file) or '.'}/" for file in files)
+    return listed(folders) if 0 < len(folders) <= 3 else shown(common_folder(files) or "./")

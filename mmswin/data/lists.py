@@ -10,8 +10,9 @@ from typing import Any
 
 from mmswin.data.dataset import Dataset, Instance, Sample
 from mmswin.data.files import LISTS_FOLDER
-from mmswin.data.options import Layout
-from mmswin.data.shapes import Runs, outline_of
+from mmswin.data.options import Task
+from mmswin.data.painting import strokes_of
+from mmswin.data.shapes import as_coco, outline_of
 from mmswin.errors import ArgumentError
 
 
@@ -20,7 +21,7 @@ def write_list(dataset: Dataset, samples: Sequence[Sample], name: str, work_dir:
     folder = work_dir.absolute() / LISTS_FOLDER
     partial = folder / f".{name}-{os.urandom(8).hex()}"  # every GPU's process writes one
     digest = hashlib.sha256()
-    pieces = _coco(dataset, samples) if dataset.layout == Layout.COCO else _plain(dataset, samples)
+    pieces = _coco(dataset, samples) if dataset.task == Task.DETECTION else _plain(dataset, samples)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with open(partial, "wb") as file:
@@ -55,9 +56,11 @@ def _plain(dataset: Dataset, samples: Sequence[Sample]) -> Iterator[str]:
     def entry(sample: Sample) -> dict[str, Any]:
         if sample.label is not None:
             return {"img_path": sample.file, "gt_label": labels[sample.label]}
-        turn = {"seg_map_orientation": sample.mask_orientation}
+        if sample.mask is None:
+            return {"img_path": sample.file, "seg_outlines": strokes_of(dataset, sample)}
+        turn = {"seg_map_orientation": sample.label_orientation}
         paths = {"img_path": sample.file, "seg_map_path": sample.mask}
-        return paths if sample.mask_orientation == 1 else paths | turn
+        return paths if sample.label_orientation == 1 else paths | turn
 
     return _json(metainfo={"classes": dataset.classes}, data_list=map(entry, samples))
 
@@ -93,15 +96,9 @@ def _are_numbers(ids: Sequence[object]) -> bool:
 
 
 def _shape(instance: Instance) -> dict[str, Any]:
-    outline = instance.outline or outline_of(instance.box)
-    segmentation: Any
-    if isinstance(outline, Runs):
-        segmentation = {"size": [outline.height, outline.width], "counts": outline.counts}
-    else:
-        segmentation = [polygon.tolist() for polygon in outline]
     return {
         "bbox": instance.box,
         "area": instance.area,
         "iscrowd": int(instance.is_crowd),
-        "segmentation": segmentation,
+        "segmentation": as_coco(instance.outline or outline_of(instance.box)),
     }

@@ -1,9 +1,10 @@
 """Reading a mask file, and turning its values into labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -15,12 +16,19 @@ IGNORED_LABEL = 255
 # A grey level or palette index, or a colour as "#rrggbb".
 Value = int | str
 _GREY = 0x010101
+_STRIP_PIXELS = 2**22
 
 
 class Mask(NamedTuple):
-    codes: np.ndarray  # [height, width]: numbers, or colours packed as 0xRRGGBB
+    codes: np.ndarray  # [height, width]: numbers in their own type, or colours packed as 0xRRGGBB
     is_colour: bool
     palette: np.ndarray | None  # the packed colour of each index
+
+
+def strips(pixels: np.ndarray) -> Iterator[slice]:
+    """Rows a few million pixels at a time, so that working on a huge mask takes little memory."""
+    step = max(1, _STRIP_PIXELS // pixels.shape[1])
+    return (slice(top, top + step) for top in range(0, len(pixels), step))
 
 
 def read_mask(path: str | Path, header: Header | None = None) -> Mask:
@@ -28,28 +36,37 @@ def read_mask(path: str | Path, header: Header | None = None) -> Mask:
     if header.decoder == "pillow" and header.bands == 3:
         with reading(path), Image.open(path) as image:
             if image.mode == "P":
-                return _indexed(upright(np.array(image), header.orientation), image.getpalette())
+                return _indexed(image, header.orientation)
     pixels = read_pixels(path, header)
     values = pixels[..., : header.bands]
     if header.has_alpha and not pixels[..., -1].all():
-        values = np.where(pixels[..., -1:] > 0, values, 0)
+        for rows in strips(values):
+            values[rows] *= pixels[rows, :, -1:] > 0
         values = values if values.any() else pixels[..., -1:]  # black paint on a clear sheet
-    if values.shape[2] == 1 or (values[..., 1:] == values[..., :1]).all():
-        if values.dtype.kind == "f" and not np.array_equal(values, values.round()):
+    parts = [values[rows] for rows in strips(values)]
+    if all((part[..., 1:] == part[..., :1]).all() for part in parts):
+        if values.dtype.kind == "f" and any((part != part.round()).any() for part in parts):
             raise UnreadableError(path, "a mask needs whole numbers, and it has fractions or NaN")
-        return Mask(values[..., 0].astype(np.int32), False, None)
+        codes = values[..., 0]
+        return Mask(codes if codes.dtype.kind in "iu" else codes.astype(np.int32), False, None)
     if header.bands != 3 or header.is_deep:
         raise UnreadableError(path, "a mask needs one band, or three of 8 bits")
-    return Mask(_packed(values), True, None)
+    codes = np.empty(values.shape[:2], np.int32)
+    for rows in strips(values):
+        codes[rows] = _packed(values[rows])
+    return Mask(codes, True, None)
 
 
-def _indexed(indices: np.ndarray, entries: list[int] | None) -> Mask:
+def _indexed(image: Image.Image, orientation: int) -> Mask:
+    entries = np.array(image.getpalette() or (), np.uint8).reshape(-1, 3)
     palette = np.zeros(256, np.int32)
-    palette[: len(entries or ()) // 3] = _packed(np.array(entries or (), np.uint8).reshape(-1, 3))
-    used = palette[np.bincount(indices.ravel(), minlength=256) > 0]
+    palette[: len(entries)] = _packed(entries)
+    used = palette[np.array(image.histogram()[:256]) > 0]
+    indices = np.array(image)
     if not (palette % _GREY).any() and len(set(used)) == len(used):  # a grey file, kept small
-        return Mask(palette[indices] // _GREY, False, None)
-    return Mask(indices.astype(np.int32), False, palette)
+        greys = cv2.LUT(indices, (palette // _GREY).astype(np.uint8))
+        return Mask(upright(greys, orientation), False, None)
+    return Mask(upright(indices, orientation), False, palette)
 
 
 def _packed(rgb: np.ndarray) -> np.ndarray:
@@ -60,7 +77,7 @@ def _packed(rgb: np.ndarray) -> np.ndarray:
 def as_colours(mask: Mask) -> np.ndarray:
     if mask.is_colour:
         return mask.codes
-    return mask.codes * _GREY if mask.palette is None else mask.palette[mask.codes]
+    return mask.codes.astype(np.int64) * _GREY if mask.palette is None else mask.palette[mask.codes]
 
 
 def code_of(value: Value) -> int:
@@ -84,7 +101,7 @@ def runs_in(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     flat = codes.ravel()
     starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
     distinct, which = np.unique(flat[starts], return_inverse=True)
-    return distinct, which, np.diff(np.r_[starts, flat.size])
+    return distinct.astype(np.int64), which, np.diff(np.r_[starts, flat.size])
 
 
 class MaskCoding(NamedTuple):
@@ -116,6 +133,10 @@ class MaskCoding(NamedTuple):
     def read(self, path: str | Path) -> np.ndarray:
         """A mask file as labels from 0, with 255 for the pixels to ignore."""
         mask = read_mask(path)
-        codes = as_colours(mask) if self.by_colour else mask.codes
-        distinct, which, lengths = runs_in(codes)
-        return np.repeat(self.labels_of(distinct, path)[which], lengths).reshape(codes.shape)
+        labels = np.empty(mask.codes.shape, np.uint8)
+        for rows in strips(labels):
+            distinct, which, lengths = runs_in(mask.codes[rows])
+            codes = as_colours(mask._replace(codes=distinct)) if self.by_colour else distinct
+            found = np.repeat(self.labels_of(codes, path)[which], lengths)
+            labels[rows] = found.reshape(labels[rows].shape)
+        return labels

@@ -1,45 +1,47 @@
 """From a folder to a checked and split data set, whatever its layout."""
 
-import posixpath
+import gc
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+from mmswin.data import painting
 from mmswin.data.bands import BandReader
 from mmswin.data.dataset import Dataset
-from mmswin.data.files import Listing, folded, list_files
-from mmswin.data.findings import ERROR, Fault, Findings
-from mmswin.data.layouts import coco, folders, pairs
+from mmswin.data.files import folded, list_files
+from mmswin.data.findings import ERROR, Fault
 from mmswin.data.layouts.mask_classes import Clues
 from mmswin.data.names import given_names
-from mmswin.data.options import Layout, ReadOptions
+from mmswin.data.options import Layout, ReadOptions, Task
+from mmswin.data.recognition import recognise
 from mmswin.data.splitting import complete_split
 from mmswin.errors import ArgumentError, DataError, did_you_mean
 from mmswin.wording import counted, listed, shown
 
-LAYOUT_NAMES = {
-    Layout.COCO: "COCO JSON",
-    Layout.MASKS: "images with masks",
-    Layout.FOLDERS: "a folder of images for each class",
-}
-_FLAG_LAYOUTS = {
-    "annotations": Layout.COCO,
-    **dict.fromkeys(("mask_dir", "mask_suffix", "ignore"), Layout.MASKS),
-}
-_OTHER_FORMATS = {".txt": "YOLO's", ".xml": "VOC's XML", ".json": "LabelMe's"}
+_MANY_OBJECTS = 500_000
 
 
-class OtherLayoutError(DataError):
-    """The folder is a data set, but not of the layout that was asked for."""
+class OtherTaskError(DataError):
+    """The folder is a data set, but its labels do not teach the task that was asked for."""
 
-    def __init__(self, root: Path, wanted: Layout, found: Layout) -> None:
-        super().__init__(f"{shown(root)} holds {LAYOUT_NAMES[found]}, not {LAYOUT_NAMES[wanted]}.")
-        self.found = found
+    def __init__(self, dataset: Dataset, task: Task) -> None:
+        detail = ""
+        if (dataset.task, task) == (Task.DETECTION, Task.SEGMENTATION):
+            detail = ", in which most objects have no outline"
+        elif (dataset.task, task) == (Task.SEGMENTATION, Task.DETECTION):
+            detail = (
+                ", whose values look like classes; if each is an object, pass --layout instances"
+            )
+        super().__init__(f"{shown(dataset.root)} holds {dataset.layout.description}{detail}.")
+        self.found = dataset.task
 
 
 def read_dataset(
     folder: str | Path,
     options: ReadOptions | None = None,
-    layout: Layout | None = None,
+    task: Task | None = None,
     *,
     known: Clues | None = None,
     split: bool = True,
@@ -47,68 +49,69 @@ def read_dataset(
     """Problems with single files are in the result's ``findings``; any other is raised.
 
     Args:
-        layout: Which to read. By default, the first that the folder has.
+        task: What the labels must teach. By default, what they teach as they are.
         known: What mask values meant in training, for masks that do not name their own classes.
         split: Whether to hold out validation images, if the folder does not.
     """
     options = options or ReadOptions()
     listing = list_files(folder)
-    dataset = _recognise(listing, options, _layout_asked_for(options, layout), known)
-    if options.classes and dataset.layout != Layout.MASKS:
-        _choose_classes(dataset, options.classes)
+    listing.follow(options)
+    with _without_collection():
+        dataset = recognise(listing, options, task, known)
+    is_painted = (dataset.task, task) == (Task.DETECTION, Task.SEGMENTATION)
+    if (
+        dataset.samples
+        and task not in (None, dataset.task)
+        and not (is_painted and _has_outlines(dataset))
+    ):
+        raise OtherTaskError(dataset, task)
+    if dataset.layout == Layout.LABELME and not is_painted:
+        painting.drop_regions(dataset)
+    if options.classes and dataset.layout != Layout.MASKS and dataset.samples:
+        _choose_classes(dataset, options.classes, is_painted)
     if dataset.samples and not dataset.findings.count(ERROR):
         _require_labels(dataset)
     _choose_bands(dataset, options.band_numbers())
+    _drop_unlabelled_tests(dataset)
+    if dataset.task == Task.DETECTION:
+        _report_missing_objects(dataset)
+    if is_painted:
+        painting.paint_outlines(dataset)
     if dataset.samples and split:
         complete_split(dataset, options)
-        _report_untrained_classes(dataset)
+        _report_unlabelled_parts(dataset)
     _report_alike_names(dataset)
-    if dataset.layout == Layout.COCO:
-        _report_missing_objects(dataset)
     return dataset
 
 
-def _layout_asked_for(options: ReadOptions, layout: Layout | None) -> Layout | None:
-    for name, needed in _FLAG_LAYOUTS.items():
-        if getattr(options, name) is not None:
-            if layout not in (None, needed):
-                flag = name.replace("_", "-")
-                raise ArgumentError(f"--{flag} is only for {LAYOUT_NAMES[needed]}. Leave it out.")
-            layout = needed
-    return layout
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The collector would walk millions of new objects again and again, and none has a cycle."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if gc.get_count()[0] > _MANY_OBJECTS:
+            gc.freeze()  # each later walk would take seconds; they are still freed with their owner
+        if was_enabled:
+            gc.enable()
 
 
-def _recognise(
-    listing: Listing, options: ReadOptions, wanted: Layout | None, known: Clues | None
-) -> Dataset:
-    passed_over = Findings()
-    for layout in sorted(Layout, key=lambda layout: layout != wanted):
-        findings = Findings()
-        if layout == Layout.MASKS:
-            dataset = pairs.read(listing, options, findings, known)
-        else:
-            dataset = (coco if layout == Layout.COCO else folders).read(listing, options, findings)
-        if dataset is None:
-            passed_over.problems += findings.problems
-        elif wanted not in (None, layout):
-            raise OtherLayoutError(listing.root, wanted, layout)
-        else:
-            return dataset
-    raise DataError(_why_unrecognised(listing, passed_over))
+def _has_outlines(dataset: Dataset) -> bool:
+    """Among LabelMe's polygons, a rectangle is a shape like any other."""
+    outlines = (each.outline for sample in dataset.samples for each in sample.instances)
+    return any(outlines) if dataset.layout == Layout.LABELME else dataset.has_instance_masks()
 
 
-def _why_unrecognised(listing: Listing, passed_over: Findings) -> str:
-    lines = [
-        f"{shown(listing.root)} has {counted(len(listing.images), 'image')}, and no labels in a "
-        f"known layout: {'; '.join(LAYOUT_NAMES.values())}. If they lie in unusual places, name "
-        "them with --annotations, or --image-dir and --mask-dir."
-    ]
-    names = {posixpath.basename(file).rpartition(".")[0] for file in listing.images}
-    split = (posixpath.splitext(posixpath.basename(file)) for file in listing.others)
-    for suffix, _ in Counter(suffix for name, suffix in split if name in names).most_common(1):
-        if kind := _OTHER_FORMATS.get(suffix.lower()):
-            lines.append(f"The {suffix} files look like {kind} labels. Export them as COCO JSON.")
-    return "\n".join([*lines, *passed_over.describe_problems("warning")])
+def _drop_unlabelled_tests(dataset: Dataset) -> None:
+    """A benchmark keeps the labels of its test images to itself, and ships blank ones."""
+    tests = dataset.split("test")
+    if 0 < len(tests) < len(dataset.samples) and not any(sample.amounts() for sample in tests):
+        dataset.samples = [sample for sample in dataset.samples if sample.split != "test"]
+        dataset.findings.decide(
+            "Left out", f"{counted(len(tests), 'test image')}, none with a label"
+        )
 
 
 def _require_labels(dataset: Dataset) -> None:
@@ -117,11 +120,13 @@ def _require_labels(dataset: Dataset) -> None:
         raise DataError("\n".join([*lines, *dataset.findings.describe_problems("warning")]))
 
 
-def _choose_classes(dataset: Dataset, text: str) -> None:
-    names = given_names(text, dataset.root)
-    if isinstance(names, dict):
-        names = list(names.values())
+def _choose_classes(dataset: Dataset, given: Any, is_painted: bool) -> None:
+    legend = given_names(given, dataset.root)
+    names = list(dict.fromkeys(legend.values() if isinstance(legend, dict) else legend))
     present = [*dataset.classes, *dataset.category_ids]
+    if is_painted or dataset.layout in (Layout.LABELME, Layout.INSTANCES):
+        regions = [name for name in present if painting.is_region(name)] * is_painted
+        names = [name for name in names if not painting.is_region(name)] + regions
     if unknown := [name for name in names if name not in present]:
         raise ArgumentError(
             f"--classes names {listed(unknown)}, but the data has {listed(dataset.classes, 10)}."
@@ -150,11 +155,13 @@ def require_bands(dataset: Dataset, reader: BandReader) -> None:
             dataset.samples.append(sample)
 
 
-def _report_untrained_classes(dataset: Dataset) -> None:
+def _report_unlabelled_parts(dataset: Dataset) -> None:
     trained = {name for sample in dataset.split("train") for name in sample.amounts()}
     for name in dataset.classes:
         if name not in trained:
             dataset.findings.add(Fault.UNTRAINED_CLASS, name)
+    if (held_out := dataset.split("val")) and not any(map(dataset.teaches, held_out)):
+        dataset.findings.add(Fault.NOTHING_TO_SCORE, "val")
 
 
 def _report_alike_names(dataset: Dataset) -> None:

@@ -1,4 +1,4 @@
-"""COCO's boxes, polygons and run lengths. pycocotools trusts them, and crashes on a bad one."""
+"""Boxes, polygons and run lengths. pycocotools trusts them, and crashes on a bad one."""
 
 import math
 from array import array
@@ -42,6 +42,17 @@ class Runs(NamedTuple):
         lengths = self.lengths()
         columns = np.repeat((np.arange(len(lengths)) % 2).astype(np.uint8), lengths)
         return columns.reshape(self.width, self.height).T
+
+    def box(self) -> Box:
+        ends = self.lengths().cumsum()
+        first, last = ends[:-1:2], ends[1::2] - 1
+        first, last = first[first <= last], last[first <= last]
+        if not len(first):
+            return 0, 0, 0, 0
+        (left, top), (right, bottom) = np.divmod(first, self.height), np.divmod(last, self.height)
+        wraps = (left != right).any()  # a run goes on from one column's end to the next one's top
+        y, end = (0, self.height) if wraps else (int(top.min()), int(bottom.max()) + 1)
+        return int(left[0]), y, int(right[-1] - left[0]) + 1, end - y
 
     @classmethod
     def of(cls, pixels: np.ndarray) -> "Runs":
@@ -104,10 +115,10 @@ def corners(polygon: Sequence[float]) -> np.ndarray:
 
 def box_around(outline: Outline) -> Box:
     if isinstance(outline, Runs):
-        x, y, width, height = cv2.boundingRect(np.ascontiguousarray(outline.pixels()))
-        return x, y, width, height
-    points = np.concatenate([corners(polygon) for polygon in outline])
-    return (*points.min(0).tolist(), *np.ptp(points, axis=0).tolist())
+        return outline.box()
+    xs = [x for polygon in outline for x in polygon[::2]]
+    ys = [y for polygon in outline for y in polygon[1::2]]
+    return min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
 
 
 def area_of(outline: Outline) -> float:
@@ -119,6 +130,56 @@ def area_of(outline: Outline) -> float:
 def outline_of(box: Box) -> Outline:
     left, top, right, bottom = box[0], box[1], box[0] + box[2], box[1] + box[3]
     return [array("d", [left, top, right, top, right, bottom, left, bottom])]
+
+
+def rotated(box: Box, degrees: float) -> Outline:
+    """A box after a clockwise turn about its centre."""
+    centre = np.add(box[:2], np.divide(box[2:], 2))
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    points = (corners(outline_of(box)[0]) - centre) @ [[cos, sin], [-sin, cos]] + centre  # type: ignore[arg-type]
+    return polygons_of([points.round(6).ravel().tolist()])
+
+
+def as_coco(outline: Outline) -> Any:
+    if isinstance(outline, Runs):
+        return {"size": [outline.height, outline.width], "counts": outline.counts}
+    return [polygon.tolist() for polygon in outline]
+
+
+def from_coco(segmentation: Any) -> Outline:
+    """The reverse of ``as_coco``, without checks."""
+    if isinstance(segmentation, dict):
+        height, width = segmentation["size"]
+        return Runs(height, width, segmentation["counts"])
+    return [array("d", polygon) for polygon in segmentation]
+
+
+def fill(canvas: np.ndarray, outline: Outline, value: int) -> None:
+    """Paint the pixels whose centres lie inside. OpenCV and Pillow would paint the edge too."""
+    if isinstance(outline, Runs):
+        canvas[outline.pixels() > 0] = value
+        return
+    for polygon in outline:
+        starts = corners(polygon) - 0.5
+        ends = np.roll(starts, -1, axis=0)
+        first, last = (
+            np.ceil(each).clip(0, canvas.shape[::-1]).astype(int) for each in (starts, ends)
+        )
+        (left, top), (right, bottom) = first.min(0), first.max(0)
+        # Where each edge crosses each row of centres, a pixel's side changes.
+        counts = np.abs(last[:, 1] - first[:, 1])
+        edge = np.repeat(np.arange(len(starts)), counts)
+        rows = (
+            np.minimum(first, last)[edge, 1]
+            + np.arange(len(edge))
+            - (counts.cumsum() - counts)[edge]
+        )
+        (x, y), (run, rise) = starts[edge].T, (ends - starts)[edge].T
+        columns = np.ceil(x + (rows - y) * run / rise).clip(left, right).astype(int)
+        changes = np.zeros((bottom - top, right - left + 1), np.uint8)
+        np.bitwise_xor.at(changes, (rows - top, columns - left), 1)
+        inside = np.bitwise_xor.accumulate(changes, axis=1)[:, :-1].view(bool)
+        canvas[top:bottom, left:right][inside] = value
 
 
 class Move(NamedTuple):

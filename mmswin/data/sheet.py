@@ -72,11 +72,12 @@ def draw_sheet(dataset: Dataset, file: Path) -> bool:
 
 
 def _choose(dataset: Dataset) -> list[Sample]:
-    """Images that were corrected, then one of each class from the rarest on, then any others."""
+    """Corrected or turned images, then one of each class from the rarest on, then any others."""
     samples = dataset.samples
     position = {file: at for at, s in enumerate(samples) for file in (s.file, s.mask)}
     corrected = {fault: file for fault, file, _ in reversed(dataset.findings.problems)}
     chosen = [position[corrected[f]] for f in _WORTH_SEEING if corrected.get(f, "") in position]
+    chosen += [at for at, s in enumerate(samples) if s.header.orientation != 1][:2]
     images_with: Counter[str] = Counter()
     first: dict[str, int] = {}
     for at, sample in enumerate(samples):
@@ -134,7 +135,7 @@ class _Painter:
     def _paint_mask(self, pixels: np.ndarray, sample: Sample) -> None:
         assert self._dataset.coding is not None
         labels = self._dataset.coding.read(self._dataset.root / str(sample.mask))
-        labels = _resized(upright(labels, sample.mask_orientation), pixels)
+        labels = _resized(upright(labels, sample.label_orientation), pixels)
         table = np.zeros((IGNORED_LABEL + 1, 3))
         table[: len(self._colours)] = list(self._colours.values())
         colours = table[labels]

@@ -7,12 +7,12 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from mmswin.data.dataset import SPLITS, Dataset
+from mmswin.data.dataset import Dataset
 from mmswin.data.findings import ERROR, SEVERITIES, WARNING, Findings
-from mmswin.data.options import Layout
+from mmswin.data.options import SPLITS, Task
 from mmswin.wording import counted, shown
 
-_UNITS = {Layout.COCO: "objects", Layout.MASKS: "pixels", Layout.FOLDERS: "images"}
+_UNITS = {Task.DETECTION: "objects", Task.SEGMENTATION: "pixels", Task.CLASSIFICATION: "images"}
 _CLASS_ROWS = 200
 
 
@@ -34,7 +34,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "layout": dataset.layout.value,
         "ok": not findings.count(ERROR),
         "images": {name: len(dataset.split(name)) for name in splits},
-        "unit": _UNITS[dataset.layout],
+        "unit": _UNITS[dataset.task],
         "classes": [
             {
                 "label": label,
@@ -54,7 +54,10 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
             {"format": format, "bands": bands, "alpha": alpha, "deep": deep, "count": count}
             for (format, bands, alpha, deep), count in kinds.most_common()
         ],
-        "decisions": dict(findings.decisions),
+        "decisions": {
+            topic: "; ".join(text for other, text in findings.decisions if other == topic)
+            for topic, _ in findings.decisions
+        },
         "problems": [
             {
                 "severity": fault.severity,

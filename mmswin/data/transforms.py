@@ -9,6 +9,7 @@ import numpy as np
 from mmswin.data.bands import BandReader
 from mmswin.data.images import upright
 from mmswin.data.masks import MaskCoding, Value
+from mmswin.data.painting import paint
 from mmswin.registry import TRANSFORMS
 
 
@@ -36,7 +37,8 @@ class LoadImage(BandReader):
 class LoadMaskAnnotations:
     """mmseg's ``LoadAnnotations`` for masks whose values are not the labels themselves.
 
-    A mask is resized to its image. A sample without a mask, as in prediction, passes through.
+    A mask is resized to its image, or painted from the sample's ``seg_outlines``. A sample with
+    neither, as in prediction, passes through.
 
     Args:
         values: The value that marks each class: a grey level, a palette index or ``"#rrggbb"``.
@@ -57,5 +59,11 @@ class LoadMaskAnnotations:
                 results["ori_shape"][::-1],
                 interpolation=cv2.INTER_NEAREST_EXACT,
             )
-            results.setdefault("seg_fields", []).append("gt_seg_map")
+        elif "seg_outlines" in results:
+            results["gt_seg_map"] = paint(
+                results["seg_outlines"], results["ori_shape"], self.coding
+            )
+        else:
+            return results
+        results.setdefault("seg_fields", []).append("gt_seg_map")
         return results

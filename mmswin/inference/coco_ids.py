@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from mmswin.data import limits
-from mmswin.data.files import composed, read_text
+from mmswin.data.documents import read_text
+from mmswin.data.files import composed
 from mmswin.data.names import class_name
 from mmswin.errors import DataError
 

@@ -16,6 +16,7 @@ from mmswin.data.files import LISTS_FOLDER
 from mmswin.errors import ConfigError, as_config_error
 from mmswin.files import make_folder, replacing
 from mmswin.runs.catalog import find_config
+from mmswin.runs.old_configs import require_current_format
 from mmswin.settings import nested_dicts
 from mmswin.wording import warn
 
@@ -42,6 +43,7 @@ def load_config(
         cfg = ReadableConfig.of(Config.fromfile(str(path)))
     if "model" not in cfg:
         raise ConfigError(f"{path} defines no model. `mmswin list` shows complete configs.")
+    require_current_format(cfg)
     if RECORD in cfg:
         _follow_moved_lists(cfg)
         cfg.set_comment(leading_comment(path.read_text(encoding="utf-8")))

@@ -9,6 +9,7 @@ from torch import nn
 
 from mmswin.backbones.base import Backbone
 from mmswin.checkpoint.strict import unwrapped
+from mmswin.config.class_order import require_one_order
 from mmswin.equivariant.vit import EquivariantViT
 from mmswin.errors import ArgumentError, ConfigError, DataError
 from mmswin.runs.optim.groups import BACKBONE_RULES
@@ -52,6 +53,23 @@ def require_samples(runner: Any, split: str) -> None:
             "usable image. Check that its files have the suffixes that the data set expects, and "
             "that the config's metainfo.classes are the annotations' class names."
         )
+    require_one_order(runner.cfg, split)
+    if split == "train" and runner.cfg.get("default_scope") == "mmdet":
+        _require_objects(runner.train_dataloader.dataset, count)
+
+
+def _require_objects(dataset: Any, count: int) -> None:
+    """Without one, every box loss is 0 and every AP is -1, and the run would end as a success."""
+    if not hasattr(dataset, "get_data_info"):
+        return
+    for objects in (dataset.get_data_info(index).get("instances") for index in range(count)):
+        if objects is None or any(not each.get("ignore_flag") for each in objects):
+            return
+    raise DataError(
+        "The train data has no object to learn from: each is a crowd, is marked to be ignored, or "
+        "is of another class than metainfo.classes. CVAT marks every brush mask iscrowd; --data "
+        "DIR reads those as objects."
+    )
 
 
 def require_batch_for_pooling(cfg: Config) -> None:

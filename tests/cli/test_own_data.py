@@ -399,13 +399,15 @@ def test_errors_stop_training_unless_skipped(cli, generate):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (f"{SEGMENTOR} --data d", "holds COCO JSON.*choose a detector"),
         (f"{DETECTOR} --with-masks", "applies to --data"),
         (f"{DETECTOR} --epochs 3", "--epochs applies to --data"),
         (f"{DETECTOR} --data d --cfg-options data_root=d", "Leave out data_root"),
         (f"{DETECTOR} --data d --work-dir d", "is the data's folder"),
         ("mine.py --data d --work-dir .", "would replace mine.py"),
-        (f"{DETECTOR} --data d --ignore 0", "--ignore is only for images with masks"),
+        (
+            f"{DETECTOR} --data d --ignore 0",
+            "holds COCO JSON, not instance masks, images with masks. Check --ignore",
+        ),
         (f"{DETECTOR} --data d --value-range 0,9", "more than 8 bits"),
         (f"{RECIPE} --data d --steps 9", "counts epochs"),
     ],

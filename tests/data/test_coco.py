@@ -213,7 +213,7 @@ def test_a_wrong_size_is_an_error_until_a_flag_says_what_it_means(root):
     content["images"][1].update(width=24, height=16)
     dataset = read(root, content)
     assert problems(dataset) == [("WRONG_SIZE", "images/b.png")]
-    assert "48x32 pixels, and the JSON says 24x16" in dataset.findings.problems[0].detail
+    assert "48x32 pixels, and its labels say 24x16" in dataset.findings.problems[0].detail
     assert as_trained(read(root, wrong_sizes="ignore")) == OBJECTS
     content["annotations"][2].update(bbox=[2, 1, 6, 10], area=60)
     content["annotations"][2]["segmentation"] = [sets.polygon([2, 1, 6, 10])]

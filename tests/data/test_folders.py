@@ -14,7 +14,6 @@ from mmswin.data.findings import Findings
 from mmswin.data.options import Layout, ReadOptions
 from mmswin.data.reading import read_dataset
 from mmswin.data.splitting import complete_split
-from mmswin.errors import DataError
 from tests.data.sets import photo, problems, save, write_folders
 
 
@@ -102,13 +101,6 @@ def test_each_class_is_split_in_proportion_and_keeps_a_training_image(sizes, fra
         assert abs(counts(dataset)["val", str(label)] - fraction * size) <= 1
 
 
-def test_yolo_labels_are_recognised_as_such(tmp_path):
-    write_folders(tmp_path / "images", ["train", "val"])
-    (tmp_path / "0.txt").write_text("0 0.5 0.5 0.1 0.1")
-    with pytest.raises(DataError, match=r"10 images, and no labels(.|\n)*YOLO.*as COCO"):
-        read_dataset(tmp_path)
-
-
 @pytest.mark.parametrize(
     ("name", "classes", "train", "val", "objects"),
     [
@@ -117,6 +109,8 @@ def test_yolo_labels_are_recognised_as_such(tmp_path):
         ("nwpu_vhr10", 10, 520, 130, 3921),
         ("isbi2012_membrane", 2, 24, 6, 0),
         ("eurosat", 10, 8000, 2000, 0),
+        ("camvid", 11, 367, 101, 0),
+        ("pennfudan", 1, 136, 34, 423),
     ],
 )
 def test_real_data_as_it_lies(assets, name, classes, train, val, objects):

@@ -96,6 +96,16 @@ def test_form(tmp_path, form):
         ("img_dir/train/{}.jpg", "ann_dir/train/{}.png", {}),
         ("leftImg8bit/ulm/{}_leftImg8bit.png", "gtFine/ulm/{}_gtFine_labelIds.png", {}),
         ("{}.png", "{}-drawn.png", {"mask_suffix": "-drawn"}),
+        ("{}.png", "{}-drawn.png", {}),
+        ("{}.jpg", "{}.png", {}),
+        ("stills/garden_00{}.png", "labelsRGB/garden_00{}_L.png", {}),
+        ("x/tile{}.jpg", "y/tile{}P.png", {}),
+        ("x/tile{}.jpg", "y/drawn tile{}.png", {}),
+        ("images/{}.jpg", "masks/{}.jpg.png", {}),
+        ("images/{}.jpg", "masks/m{}_1stHO.png", {}),
+        ("train/{}.jpg", "trainannot/{}.png", {}),
+        ("imagesTr/case_{}_0000.png", "labelsTr/case_{}.png", {}),
+        ("x/{}.png", "y/{}.png", {"layout": "masks"}),
         ("x/{}.png", "y/{}.png", {"image_dir": "x", "mask_dir": "y"}),
     ],
 )
@@ -149,13 +159,13 @@ def test_zero_is_dropped_only_where_it_means_unlabelled(tmp_path):
     assert read(plain, classes="a,b").classes == ["background", "a", "b"]
     for names in ("a,b", "background,a,b", "0=other,1=a,2=b"):
         assert read(plain, classes=names, ignore="0").classes == ["a", "b"]
-    with pytest.raises(DataError, match="other could be the ignored 0, or 1"):
+    with pytest.raises(DataError, match="other could be 0 or 1"):
         read(plain, classes="other,a,b", ignore="0")
 
 
 @pytest.mark.parametrize("values", [(0, 1, 2), (1, 2, 3), (0, 7, 26), (0, 128, 255), (0, 1, 255)])
-def test_void_in_a_list_of_names_drops_its_own_value(tmp_path, values):
-    dataset = read(write_pairs(tmp_path, valued(*values)), classes="a,b,void")
+def test_unlabelled_in_a_list_of_names_drops_its_own_value(tmp_path, values):
+    dataset = read(write_pairs(tmp_path, valued(*values)), classes="a,b,unlabelled")
     assert dataset.classes == ["a", "b"]
     np.testing.assert_array_equal(as_trained(dataset), np.array([0, 1, 255])[clean()])
 

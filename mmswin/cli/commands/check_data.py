@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mmswin.cli.data_options import with_data_flags
-from mmswin.data.options import Layout, ReadOptions
+from mmswin.data.options import ReadOptions
 from mmswin.errors import MMSwinError
 
 PANEL = "Run"
@@ -26,9 +26,6 @@ def command(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON, with every problem.")
     ] = False,
-    layout: Annotated[
-        Layout | None, typer.Option(help="Which labels to read, if there are several kinds.")
-    ] = None,
     decode: Annotated[
         bool | None,
         typer.Option(
@@ -53,7 +50,7 @@ def command(
 
     try:
         sheet = place_sheet(folder, out)
-        dataset = read_dataset(folder, reading, layout)
+        dataset = read_dataset(folder, reading)
         decode_all(dataset, decode)
         is_drawn = draw_sheet(dataset, sheet)
     except MMSwinError as error:

@@ -19,7 +19,7 @@ from mmswin.data.files import list_files
 from mmswin.data.findings import Findings
 from mmswin.data.layouts.mask_classes import Clues
 from mmswin.data.names import class_name
-from mmswin.data.options import Layout, ReadOptions
+from mmswin.data.options import ReadOptions, Task
 from mmswin.data.reading import require_bands
 from mmswin.data.splitting import complete_split
 from mmswin.errors import ArgumentError, DataError, as_config_error
@@ -67,10 +67,10 @@ def adapt(
             complete_split(dataset, reading)
         elif parts.RECORD in trained:
             dataset.findings.decide("Data", "not the images of the training run")
-        if dataset.layout == Layout.FOLDERS and all(map(imagenet.is_id, dataset.classes)):
+        if dataset.task == Task.CLASSIFICATION and all(map(imagenet.is_id, dataset.classes)):
             classes = list(imagenet.as_ids(classes))
         _use_model_classes(dataset, classes)
-        if dataset.layout == Layout.FOLDERS:
+        if dataset.task == Task.CLASSIFICATION:
             sizes.give_one_size(cfg, dataset)
         held_out = _test_digest(trained)
         sources.set_sources(cfg, dataset, {"test": _choose_split(dataset, split)})

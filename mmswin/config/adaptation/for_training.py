@@ -7,14 +7,14 @@ from typing import Any
 from mmengine.dist import get_world_size
 
 from mmswin.config import overrides, parts
-from mmswin.config.adaptation import heads, inputs, schedule, sizes, sources
+from mmswin.config.adaptation import capacity, heads, inputs, schedule, sizes, sources
 from mmswin.config.adaptation.options import AdaptOptions, Norm
 from mmswin.config.text import ReadableConfig, saved_path, wrapped
 from mmswin.config.total_batch import take_recipe_batch
 from mmswin.data.dataset import Dataset
 from mmswin.data.files import list_files
 from mmswin.data.findings import TOPIC_WIDTH, Findings
-from mmswin.data.options import Layout, ReadOptions
+from mmswin.data.options import ReadOptions, Task
 from mmswin.errors import ArgumentError, ConfigError, DataError, as_config_error
 from mmswin.wording import counted, listed, shown
 
@@ -51,8 +51,11 @@ def adapt(
             findings.decide("Augmentation", f"no {listed(removed)}: made for 8-bit colour")
         if options.zoom:
             sizes.zoom(cfg, options.zoom)
-        (sizes.give_one_size if dataset.layout == Layout.FOLDERS else sizes.describe)(cfg, dataset)
+        (sizes.give_one_size if dataset.task == Task.CLASSIFICATION else sizes.describe)(
+            cfg, dataset
+        )
         _point_at_splits(cfg, dataset)
+        capacity.fit(cfg, dataset, dataset.samples, is_trained=False)
         images = _filter_empty_images(cfg, dataset, options)
         schedule.fit_schedule(cfg, recipe, images, options, cfg_options.keys(), findings)
         _fit_norm(cfg, options, findings)
@@ -70,11 +73,13 @@ def adapt(
 
 
 def _fit_classes(cfg: ReadableConfig, dataset: Dataset) -> None:
-    names, least = dataset.classes, 1 if dataset.layout == Layout.COCO else 2
-    if len(names) < least or not any(sample.amounts() for sample in dataset.split("train")):
+    names, least = dataset.classes, 1 if dataset.task == Task.DETECTION else 2
+    if len(names) < least or not any(map(dataset.teaches, dataset.split("train"))):
         raise DataError(
             f"{shown(dataset.root)} leaves too little to learn: its training images need labels of "
             f"at least {counted(least, 'class')}. `mmswin check-data` shows what it has."
+            + " Crowds and difficult objects count only with --crowds train."
+            * (least == 1)
         )
     heads.set_class_count(cfg, len(names))
     dataset.findings.decide(
@@ -83,7 +88,7 @@ def _fit_classes(cfg: ReadableConfig, dataset: Dataset) -> None:
 
 
 def _fit_masks(cfg: ReadableConfig, dataset: Dataset, options: AdaptOptions) -> None:
-    if dataset.layout != Layout.COCO:
+    if dataset.task != Task.DETECTION:
         if options.boxes_only is not None or options.keep_empty:
             raise ArgumentError("--boxes-only, --with-masks and --keep-empty are for detectors.")
         return
@@ -118,7 +123,7 @@ def _point_at_splits(cfg: ReadableConfig, dataset: Dataset) -> None:
 def _filter_empty_images(cfg: ReadableConfig, dataset: Dataset, options: AdaptOptions) -> int:
     """Returns the number of images that train."""
     samples = dataset.split("train")
-    empty = sum(not sample.instances for sample in samples) if dataset.layout == Layout.COCO else 0
+    empty = sum(not sample.instances for sample in samples) if dataset.task == Task.DETECTION else 0
     if not empty:
         return len(samples)
     settings = parts.innermost_dataset(cfg.train_dataloader)

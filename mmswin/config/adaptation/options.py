@@ -1,9 +1,12 @@
 """The user's answers to what adapting a config would otherwise decide."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
+from mmswin.data.options import as_list, flag, plain_choice, plain_number
 from mmswin.errors import ArgumentError
 
 
@@ -24,9 +27,13 @@ class Split(str, Enum):
     ALL = "all"
 
 
+_CHOICES: dict[str, type[Enum]] = {"norm": Norm, "normalize": Normalize}
+_LEAST = {"batch_size": 1, "epochs": 1, "steps": 1, "warmup": 0}
+
+
 @dataclass(frozen=True)
 class AdaptOptions:
-    """Each field is the flag of the same name. None leaves the decision alone."""
+    """Each field is the flag of the same name, as text or a Python value. None leaves it open."""
 
     batch_size: int | None = None
     epochs: int | None = None
@@ -38,21 +45,21 @@ class AdaptOptions:
     boxes_only: bool | None = None
     keep_empty: bool | None = None
     normalize: str | None = None
-    value_range: str | None = None
+    value_range: str | Sequence[float] | None = None
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None:
+                object.__setattr__(self, name, _plain(name, value))
         if self.epochs and self.steps:
             raise ArgumentError("Give --epochs or --steps, not both.")
-        for flag, value in (("--lr", self.lr), ("--zoom", self.zoom)):
-            if value is not None and not 0 < value < math.inf:
-                raise ArgumentError(f"{flag} must be above 0; got {value:g}.")
         self.range_ends()
 
     def range_ends(self) -> tuple[float, float] | None:
         if self.value_range is None:
             return None
         try:
-            low, high = map(float, self.value_range.split(","))
+            low, high = map(float, str(self.value_range).split(","))
             if -math.inf < low < high < math.inf:
                 return low, high
         except ValueError:
@@ -60,3 +67,20 @@ class AdaptOptions:
         raise ArgumentError(
             f"--value-range takes two rising numbers, such as 0,4095; got {self.value_range!r}."
         )
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name in _CHOICES:
+        return plain_choice(name, value, _CHOICES[name])
+    if name == "value_range":
+        return ",".join(map(str, as_list(value)))
+    if name in ("boxes_only", "keep_empty"):
+        if value not in (True, False):
+            raise ArgumentError(f"{flag(name)} is True or False; got {value!r}.")
+        return bool(value)
+    number = plain_number(name, value, is_whole=name in _LEAST)
+    if name in _LEAST and number < _LEAST[name]:
+        raise ArgumentError(f"{flag(name)} must be at least {_LEAST[name]}; got {number}.")
+    if name not in _LEAST and not 0 < number < math.inf:
+        raise ArgumentError(f"{flag(name)} must be above 0; got {number:g}.")
+    return number

@@ -1,6 +1,7 @@
 """Pointing a config's data sets and evaluators at the user's data."""
 
 import copy
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,54 +13,75 @@ from mmswin.config.adaptation import heads
 from mmswin.data.colours import palette
 from mmswin.data.dataset import Dataset, Sample
 from mmswin.data.lists import write_list
-from mmswin.data.options import Layout, ReadOptions
-from mmswin.data.reading import LAYOUT_NAMES, OtherLayoutError, read_dataset
+from mmswin.data.options import Layout, ReadOptions, Task
+from mmswin.data.reading import OtherTaskError, read_dataset
 from mmswin.data.shapes import Runs
 from mmswin.errors import ArgumentError, ConfigError, DataError
 from mmswin.settings import Settings, kind, nested_dicts
 from mmswin.wording import counted, shown
 
-_LAYOUTS = {"mmdet": Layout.COCO, "mmseg": Layout.MASKS, "mmpretrain": Layout.FOLDERS}
+_TASKS = {"mmdet": Task.DETECTION, "mmseg": Task.SEGMENTATION, "mmpretrain": Task.CLASSIFICATION}
 _SUITED = {
-    Layout.COCO: "a detector, such as cascade-mask-rcnn_swin-t_fpn_3x_coco",
-    Layout.MASKS: "a segmentor, such as upernet_swin-t_160k_ade20k-512x512",
-    Layout.FOLDERS: "a classifier, such as vit-c4_patternnet-256x256",
+    Task.DETECTION: "a detector, such as cascade-mask-rcnn_swin-t_fpn_3x_coco",
+    Task.SEGMENTATION: "a segmentor, such as upernet_swin-t_160k_ade20k-512x512",
+    Task.CLASSIFICATION: "a classifier, such as vit-c4_patternnet-256x256",
 }
 _DATASETS = {
-    Layout.COCO: {"type": "CocoDataset", "data_prefix": {"img": ""}},
-    Layout.MASKS: {
+    Task.DETECTION: {"type": "CocoDataset", "data_prefix": {"img": ""}},
+    Task.SEGMENTATION: {
         "type": "mmswin.ListedPairs",
         "data_prefix": {"img_path": "", "seg_map_path": ""},
     },
-    Layout.FOLDERS: {"type": "BaseDataset", "data_prefix": {"img_path": ""}},
+    Task.CLASSIFICATION: {"type": "BaseDataset", "data_prefix": {"img_path": ""}},
 }
-_METRICS = {Layout.COCO: "CocoMetric", Layout.MASKS: "IoUMetric", Layout.FOLDERS: "Accuracy"}
+_METRICS = {
+    Task.DETECTION: "CocoMetric",
+    Task.SEGMENTATION: "IoUMetric",
+    Task.CLASSIFICATION: "Accuracy",
+}
+# Steps of change detection, depth, video and proposals: in the toolboxes, and in Open-CD.
+_SECOND_INPUT = re.compile(
+    r"Load\w*(Multi|Pair|Depth|Proposals|Track|Frames)|MultiImg|ConcatCD|TransformBroadcaster"
+)
 _MASK_LOADER = "mmswin.LoadMaskAnnotations"
 
 
 def read_for(cfg: Config, folder: Path, options: ReadOptions, **arguments: Any) -> Dataset:
-    """The data, in the layout that the config's task learns from."""
-    layout = _LAYOUTS.get(cfg.get("default_scope"))
-    if layout is None or "backbone" not in cfg.model:
+    """The data, with the labels that the config's task learns from."""
+    task = _TASKS.get(cfg.get("default_scope"))
+    if task is None or "backbone" not in cfg.model:
         raise ConfigError(
             f"--data adapts a model with a backbone, whose default_scope is one of "
-            f"{', '.join(_LAYOUTS)}. {cfg.filename} is not one."
+            f"{', '.join(_TASKS)}. {cfg.filename} is not one."
         )
     loads_stuff = any(step.get("with_seg") for step in parts.steps(cfg, "LoadAnnotations"))
     needs_stuff = loads_stuff and not _can_leave_out_stuff(cfg)
     if needs_stuff or parts.steps(cfg, "LoadPanopticAnnotations"):
         raise ConfigError(f"{cfg.filename} needs panoptic or stuff labels, which --data lacks.")
+    _require_one_image(cfg)
     if Path(cfg.work_dir).resolve() == folder.expanduser().resolve():
         raise ArgumentError(
             "--work-dir is the data's folder, which stays as it is. Choose another."
         )
     try:
-        return read_dataset(folder, options, layout, **arguments)
-    except OtherLayoutError as error:
+        return read_dataset(folder, options, task, **arguments)
+    except OtherTaskError as error:
         raise DataError(
-            f"{error} {Path(cfg.filename).stem} needs {LAYOUT_NAMES[layout]}. For this data, "
+            f"{error} {Path(cfg.filename).stem} needs labels for {task.value}. For this data, "
             f"choose {_SUITED[error.found]}."
         ) from error
+
+
+def _require_one_image(cfg: Config) -> None:
+    for step in map(kind, nested_dicts(parts.all_pipelines(cfg))):
+        if _SECOND_INPUT.search(step):
+            channels = cfg.model.backbone.get("in_channels")
+            takes = f", and its backbone takes {channels} channels" if channels else ""
+            raise ConfigError(
+                f"{cfg.filename} needs 2 or more files for each sample: it has the step {step}"
+                f"{takes}. --data gives 1 image. Stack a sample's images as the bands of one TIFF "
+                "and choose an ordinary config, or point this one at the data without --data."
+            )
 
 
 def _can_leave_out_stuff(cfg: Config) -> bool:
@@ -110,20 +132,22 @@ def set_sources(
     files = {name: write_list(dataset, named[name], name, Path(cfg.work_dir)) for name in named}
     cfg.data_root = str(dataset.root)
     cfg.metainfo = {"classes": tuple(dataset.classes)}
-    if dataset.layout != Layout.FOLDERS:
+    if dataset.task != Task.CLASSIFICATION:
         cfg.metainfo["palette"] = palette(dataset)
     for split, (name, _) in splits.items():
         settings = parts.innermost_dataset(cfg[f"{split}_dataloader"])
         pipeline = settings["pipeline"]
         settings.clear()
         settings.update(
-            **_DATASETS[dataset.layout],
+            **_DATASETS[dataset.task],
             data_root=cfg.data_root,
             ann_file=str(files[name]),
             metainfo=cfg.metainfo,
             pipeline=pipeline,
             **({} if split == "train" else {"test_mode": True}),
         )
+        if dataset.coding and dataset.layout != Layout.MASKS:  # painted, so without files
+            settings["data_prefix"] = {"img_path": ""}
         if split != "train":
             cfg[f"{split}_evaluator"] = _evaluator(cfg, split, dataset, files[name])
     _set_label_loading(cfg, dataset)
@@ -131,17 +155,17 @@ def set_sources(
 
 def _evaluator(cfg: Config, split: str, dataset: Dataset, file: Path) -> Settings:
     """The config's own if it is of the usual kind, which keeps settings such as classwise."""
-    metric = _METRICS[dataset.layout]
+    metric = _METRICS[dataset.task]
     own = (each for each in nested_dicts(cfg[f"{split}_evaluator"]) if kind(each) == metric)
     evaluator = dict(next(own, {"type": metric}))
     for key in ("format_only", "backend_args", "ignore_index"):
         evaluator.pop(key, None)
-    if dataset.layout == Layout.COCO:
+    if dataset.task == Task.DETECTION:
         has_boxes = "bbox" in evaluator.get("metric", "bbox")
         has_masks = heads.draws_masks(cfg) and dataset.has_instance_masks()
         kinds = ["bbox"] * (has_boxes or not has_masks) + ["segm"] * has_masks
         evaluator.update(ann_file=str(file), metric=kinds)
-    elif dataset.layout == Layout.FOLDERS:
+    elif dataset.task == Task.CLASSIFICATION:
         evaluator["topk"] = heads.fitting_topk(evaluator.get("topk", 1), len(dataset.classes))
     return evaluator
 

@@ -1,4 +1,4 @@
-"""One reader per layout: ``coco``, ``pairs`` of images and masks, and class ``folders``.
+"""One reader for each layout, and the parts that they share.
 
-Each offers ``read(listing, options, findings)``, which returns None for data of another layout.
+A reader's ``read`` returns None for data of another layout. ``recognition`` chooses among them.
 """

@@ -1,90 +1,67 @@
 """COCO's JSON, as COCO, CVAT, Roboflow and Label Studio write it."""
 
-import gc
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-from mmswin.data.dataset import SPLITS, UNSPLIT, Dataset, Instance, Sample
+from mmswin.data.dataset import Dataset, Instance, Sample
 from mmswin.data.files import Listing, split_named
 from mmswin.data.findings import Fault, Findings
-from mmswin.data.images import read_header
 from mmswin.data.layouts.coco_images import ImageFinder
 from mmswin.data.layouts.coco_json import CocoFile, key_of, parse
-from mmswin.data.layouts.coco_objects import fit_to_image, parse_instance, stated_size
-from mmswin.data.options import Layout, ReadOptions
-from mmswin.data.scanning import scan
+from mmswin.data.layouts.coco_objects import is_brush_mask, parse_instance
+from mmswin.data.layouts.objects import Annotated, as_dataset, stated_size
+from mmswin.data.options import SPLITS, UNSPLIT, Layout, ReadOptions
+from mmswin.data.shapes import Runs
 from mmswin.errors import DataError
 from mmswin.wording import counted, listed, shown
 
 # COCO's own folder has these beside its instances.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
-_MANY_OBJECTS = 500_000
 _Entry = dict[str, Any]
 
 
 def read(listing: Listing, options: ReadOptions, findings: Findings) -> Dataset | None:
-    with _without_collection():
-        files = _annotation_files(listing, options, findings)
-        if not files:
-            return None
-        findings.decide("Layout", f"COCO JSON, in {listed(files)}")
-        given = options.image_dir
-        finder = ImageFinder(
-            listing.images_under(given, "--image-dir") if given else listing.images
-        )
-        dataset = Dataset(listing.root, Layout.COCO, [], [], findings)
-        declared: dict[str, None] = {}
-        category_ids: dict[str, object] = {}
-        for file in list(files):
-            coco = files.pop(file)
-            dataset.samples += _samples(file, coco, finder, listing, options, findings)
-            used_ids = {
-                key_of(e.get("category_id")) for e in coco.annotations if isinstance(e, dict)
-            }
-            # Roboflow's parent category may have the name of a real one.
-            used_names = {name for key, name in coco.names.items() if key in used_ids}
-            for key, name in coco.names.items():
-                if key in used_ids or name not in used_names:
-                    category_ids.setdefault(name, key)
-            declared |= dict.fromkeys(category_ids)
-    used = {instance.name for sample in dataset.samples for instance in sample.instances}
-    dataset.classes = [name for name in declared if name in used]
-    dataset.category_ids = category_ids
-    if (unused := [name for name in declared if name not in used]) and not options.classes:
-        findings.decide("Unused", f"no class for {listed(unused)}, without objects (--classes)")
+    files = _annotation_files(listing, options, findings)
+    if not files:
+        return None
+    findings.decide("Layout", f"COCO JSON, in {listed(files)}")
+    finder = ImageFinder(listing)
+    images: list[Annotated] = []
+    brushed: list[Instance] = []
+    category_ids: dict[str, object] = {}
+    for file in list(files):
+        coco = files.pop(file)
+        images += _images(file, _split_of(file, listing), coco, finder, listing, brushed, findings)
+        used_ids = {key_of(e.get("category_id")) for e in coco.annotations if isinstance(e, dict)}
+        # Roboflow's parent category may have the name of a real one.
+        used_names = {name for key, name in coco.names.items() if key in used_ids}
+        for key, name in coco.names.items():
+            if key in used_ids or name not in used_names:
+                category_ids.setdefault(name, key)
+    if options.crowds is None:
+        _settle_crowds(images, brushed, findings)
+    dataset = as_dataset(listing, Layout.COCO, images, category_ids, options, findings)
     _report_repeated_images(dataset)
     return dataset
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """The collector would walk millions of new objects again and again, and none has a cycle."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if gc.get_count()[0] > _MANY_OBJECTS:
-            gc.freeze()  # each later walk would take seconds; they are still freed with their owner
-        if was_enabled:
-            gc.enable()
+def _split_of(json_file: str, listing: Listing) -> str:
+    return listing.given_split(json_file) or split_named(json_file)
 
 
 def _annotation_files(
     listing: Listing, options: ReadOptions, findings: Findings
 ) -> dict[str, CocoFile]:
     """The files to use, the training set's first."""
-    names = [listing.inside(file, "--annotations") for file in options.annotations or ()] or [
+    names = list(listing.named.get("annotations", ())) or [
         file
-        for file in listing.others
-        if file.lower().endswith(".json") and not posixpath.basename(file).startswith(_OTHER_TASKS)
+        for file in listing.ending_in(".json")
+        if not posixpath.basename(file).startswith(_OTHER_TASKS)
     ]
     order = (*SPLITS[:1], UNSPLIT, *SPLITS[1:])
     files: dict[str, CocoFile] = {}
-    for name in sorted(names, key=lambda name: order.index(split_named(name))):
-        has_training_file = any(split_named(file) == "train" for file in files)
+    has_training_file = False
+    for name in sorted(names, key=lambda name: order.index(_split_of(name, listing))):
         coco = parse(listing.root / name)
         if coco is None and options.annotations:
             raise DataError(f"{shown(name)} is not COCO JSON, with images and annotations.")
@@ -96,34 +73,59 @@ def _annotation_files(
             findings.add(Fault.UNUSED_FILE, name, "its name gives no split, and another's does")
         else:
             files[name] = coco
+            has_training_file |= _split_of(name, listing) == "train"
     return files
 
 
-def _samples(
+def _images(
     json_file: str,
+    split: str,
     coco: CocoFile,
     finder: ImageFinder,
     listing: Listing,
-    options: ReadOptions,
+    brushed: list[Instance],
     findings: Findings,
-) -> list[Sample]:
-    images = _images_by_id(json_file, coco, findings)
-    instances = _instances_by_image(json_file, coco, images, findings)
-    _require_coco_boxes(json_file, images, instances)
-    files = finder.find([entry["file_name"] for entry in images.values()], json_file)
-    headers = scan(listing.root, filter(None, files), read_header, findings)
-    samples = []
-    for (key, entry), file in zip(images.items(), files, strict=True):
+) -> list[Annotated]:
+    """CVAT's masks among the crowds are added to ``brushed``."""
+    entries = _images_by_id(json_file, coco, findings)
+    instances = _instances_by_image(json_file, coco, entries, brushed, findings)
+    _require_coco_boxes(json_file, entries, instances)
+    files = finder.find([entry["file_name"] for entry in entries.values()], json_file, split)
+    images = []
+    for (key, entry), file in zip(entries.items(), files, strict=True):
         if file is None:
             findings.add(Fault.MISSING_IMAGE, entry["file_name"], f"named in {shown(json_file)}")
-        elif header := headers.get(file):
-            fitted = fit_to_image(
-                instances[key], stated_size(entry), file, header, options.wrong_sizes, findings
-            )
-            if fitted is not None:
-                split = split_named(json_file) or split_named(posixpath.dirname(file))
-                samples.append(Sample(file, header, split, id=key, instances=fitted))
-    return samples
+        else:
+            own_split = listing.given_split(file) or split or listing.split_of(file)
+            images.append(Annotated(file, own_split, instances[key], _size(entry), id=key))
+    return images
+
+
+def _size(entry: _Entry) -> tuple[int, int] | None:
+    return stated_size(entry.get("width"), entry.get("height"))
+
+
+def _settle_crowds(images: list[Annotated], brushed: list[Instance], findings: Findings) -> None:
+    """COCO's crowds stand beside single objects of their class. Other tools so mark any mask."""
+    for instance in brushed:
+        instance.is_crowd = False
+    if brushed:
+        story = "are single objects, although CVAT marks them iscrowd (--crowds)"
+        findings.decide("Brush masks", f"{len(brushed):,} {story}")
+    lone = []
+    for image in images:
+        if crowds := [each for each in image.instances if each.is_crowd]:
+            single = {each.name for each in image.instances if not each.is_crowd}
+            masks = (each for each in crowds if isinstance(each.outline, Runs))
+            lone += [image.file for each in masks if each.name not in single]
+    count = sum(len(image.instances) for image in images)
+    if len(lone) >= max(min(3, count), count / 10, 1):
+        raise DataError(
+            f"{len(lone):,} of the {count:,} objects, as in {shown(lone[0])}, are run-length masks "
+            "with iscrowd: 1 and no single object of their class beside them. If they are crowds, "
+            "which are neither learned nor scored, pass --crowds ignore. If the labelling tool "
+            "marks every mask so, pass --crowds train."
+        )
 
 
 def _images_by_id(json_file: str, coco: CocoFile, findings: Findings) -> dict[int | str, _Entry]:
@@ -144,7 +146,11 @@ def _images_by_id(json_file: str, coco: CocoFile, findings: Findings) -> dict[in
 
 
 def _instances_by_image(
-    json_file: str, coco: CocoFile, images: dict[int | str, _Entry], findings: Findings
+    json_file: str,
+    coco: CocoFile,
+    images: dict[int | str, _Entry],
+    brushed: list[Instance],
+    findings: Findings,
 ) -> dict[int | str, list[Instance]]:
     instances: dict[int | str, list[Instance]] = {key: [] for key in images}
     seen: set[int | str] = set()
@@ -156,7 +162,9 @@ def _instances_by_image(
                 raise ValueError(f"its image_id {shown(image)} is not among the images")
             if category not in coco.names:
                 raise ValueError(f"its category_id {shown(category)} is not among the categories")
-            instances[image].append(parse_instance(fields, coco.names[category]))
+            instances[image].append(instance := parse_instance(fields, coco.names[category]))
+            if instance.is_crowd and is_brush_mask(fields, instance):
+                brushed.append(instance)
         except ValueError as error:
             where = f" of {shown(images[image]['file_name'])}" if image in images else ""
             detail = f"annotation {shown(fields.get('id'))}{where}: {error}"
@@ -175,7 +183,7 @@ def _require_coco_boxes(
     count = outside = 0
     are_fractions = are_corners = True
     for key, found in instances.items():
-        width, height = stated_size(images[key]) or (0, 0)
+        width, height = _size(images[key]) or (0, 0)
         for x, y, third, fourth in (instance.box for instance in found):
             count += third > 0
             outside += x + third > width + 1 or y + fourth > height + 1

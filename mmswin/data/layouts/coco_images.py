@@ -1,11 +1,11 @@
-"""Finding the files that a COCO file names. Each tool writes those names in its own way."""
+"""Finding the images that a COCO file or a table names. Each tool writes names in its own way."""
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import unquote
 
-from mmswin.data.files import IMAGE_WORDS, folded, is_mask_folder, split_named, words
+from mmswin.data.files import IMAGE_WORDS, Listing, folded, is_mask_folder, shared_start, words
 from mmswin.errors import DataError
 from mmswin.wording import listed, shown
 
@@ -16,20 +16,23 @@ class ImageFinder:
     Searching name by name would take ``train/1.jpg`` for a lost ``val/1.jpg``.
     """
 
-    def __init__(self, images: Iterable[str]) -> None:
+    def __init__(self, listing: Listing) -> None:
         self._places: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        for file in images:
+        self._splits: dict[str, str] = {}
+        for file in listing.under("image_dir", listing.images):
             folder, _, name = file.rpartition("/")
             self._places[folded(name)].append((folder, file))
+            if folder not in self._splits:
+                self._splits[folder] = listing.split_of(file)
 
-    def find(self, names: Sequence[str], json_file: str) -> list[str | None]:
+    def find(self, names: Sequence[str], json_file: str, split: str) -> list[str | None]:
         stated = [name.replace("\\", "/").rpartition("/") for name in names]
         places = [self._places_of(name) for _, _, name in stated]
         holders: dict[str, Counter[str]] = defaultdict(Counter)
         for (stated_folder, _, _), found in zip(stated, places, strict=True):
             holders[stated_folder].update({folder for folder, _ in found})
         chosen = {
-            stated_folder: _best_folders(stated_folder, counts, json_file)
+            stated_folder: _best_folders(stated_folder, counts, json_file, split, self._splits)
             for stated_folder, counts in holders.items()
         }
         return [
@@ -43,17 +46,19 @@ class ImageFinder:
         return self._places.get(folded(name)) or self._places.get(folded(unquote(name)), [])
 
 
-def _best_folders(stated: str, counts: Counter[str], json_file: str) -> set[str]:
+def _best_folders(
+    stated: str, counts: Counter[str], json_file: str, split: str, splits: Mapping[str, str]
+) -> set[str]:
     """The folders that suit best. Several do where images lie in subfolders that the JSON omits."""
-    own_folder, split = posixpath.dirname(json_file), split_named(json_file)
+    own_folder = posixpath.dirname(json_file)
 
     def suitability(folder: str) -> tuple[int, ...]:
         parts = folded(folder).split("/")
         return (
-            _shared_start(parts[::-1], folded(stated).split("/")[::-1]) if stated else 0,
+            shared_start(parts[::-1], folded(stated).split("/")[::-1]) if stated else 0,
             not is_mask_folder(folder),
-            {split: 2, "": 1}.get(split_named(folder), 0),
-            _shared_start(folder.split("/"), own_folder.split("/")) if own_folder else 0,
+            {split: 2, "": 1}.get(splits[folder], 0),
+            shared_start(folder.split("/"), own_folder.split("/")) if own_folder else 0,
             not IMAGE_WORDS.isdisjoint(words(folder)) or folder == own_folder,
         )
 
@@ -69,13 +74,8 @@ def _best_folders(stated: str, counts: Counter[str], json_file: str) -> set[str]
         folder
         for rank in holders
         for folder in holders[rank]
-        if rank == best or (is_unsplit and split_named(folder) and rank[1] and best[2] == 0)
+        if rank == best or (is_unsplit and splits[folder] and rank[1] and best[2] == 0)
     }
-
-
-def _shared_start(left: list[str], right: list[str]) -> int:
-    pairs = list(zip(left, right, strict=False))
-    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
 
 
 def _pick(name: str, files: list[str], json_file: str) -> str | None:

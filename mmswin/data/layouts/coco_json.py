@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mmswin.data import limits
-from mmswin.data.files import read_text
+from mmswin.data.documents import read_text
 from mmswin.data.names import class_name
 from mmswin.data.shapes import polygons_of
 from mmswin.errors import DataError

@@ -1,7 +1,9 @@
 """Deciding what each mask value means: a class with a name, or pixels to ignore."""
 
+from collections import Counter
 from collections.abc import Collection
 from itertools import pairwise
+from shlex import quote
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +11,12 @@ import numpy as np
 from mmswin.data import limits
 from mmswin.data.findings import Fault, Findings
 from mmswin.data.layouts.mask_census import Census, are_colours, find_codes
+from mmswin.data.layouts.plain_names import VOID, bind, means_unlabelled
 from mmswin.data.masks import MaskCoding, Value, code_of, distances, value_of
-from mmswin.data.names import Legend, parse_value
+from mmswin.data.names import BACKGROUND, Legend, is_background, parse_value
 from mmswin.errors import DataError
 from mmswin.wording import counted, listed, shown
 
-_IGNORED_NAMES = ("unlabeled", "unlabelled", "void", "ignore", "ignored", "__ignore__", "nodata")
 _VOC_BORDER = "#e0e0c0"
 _TOPS = (255, 65535)
 _VISIBLE_STEP = 16  # values this far apart were chosen to be seen, and are not ids
@@ -39,9 +41,7 @@ def decide_classes(
 ) -> tuple[list[str], MaskCoding]:
     legend = clues.legend
     named_values = list(legend) if isinstance(legend, dict) else []
-    has_palettes = all(mask.values.palette is not None for mask in masks.values())
-    names_colours = any(isinstance(value, str) for value in named_values)
-    by_colour = are_colours(masks.values()) or (names_colours and has_palettes)
+    by_colour = are_colours(masks.values()) or _names_palettes(named_values, masks)
     named_codes = [code_of(value) for value in named_values]
     codes, is_smeared = find_codes(masks.values(), by_colour, named_codes)
     if isinstance(legend, dict):
@@ -55,25 +55,26 @@ def decide_classes(
             Fault.SMEARED, (lossy or list(masks))[0], f"the values are {listed(values, 8)}"
         )
 
-    ignored = clues.ignored
+    ignored = clues.ignored and [_converted(value, by_colour) for value in clues.ignored]
+    if isinstance(legend, list):
+        legend = _bound(legend, values, ignored, clues, masks, findings)
     if ignored is None:
-        if isinstance(legend, list) and _unlabelled(dict(enumerate(legend))):
-            legend = _placed(legend, values, clues.source)
         ignored = _guess_ignored(values, legend, clues.convention, masks, findings)
-    elif isinstance(legend, list) and 0 in ignored:
-        _refuse_two_starts(legend, [v for v in values if v not in ignored], clues.source)
-    ignored = [_converted(value, by_colour) for value in ignored]
+        ignored = [_converted(value, by_colour) for value in ignored]
+        _require_meant_void(legend or {}, values, ignored, clues.source)
     kept = [value for value in values if value not in ignored]
     named = _name_values(kept, ignored, legend, clues.source, masks, by_colour)
     if not 2 <= len(named) <= limits.MASK_CLASSES:
         raise DataError(
             f"The masks have {counted(len(named), 'class')} ({listed(named) or 'all is ignored'}), "
-            f"and a segmentor takes 2 to {limits.MASK_CLASSES}. Check --mask-dir and --ignore."
+            f"and a segmentor takes 2 to {limits.MASK_CLASSES}. Check --mask-dir and --ignore. If "
+            "each value marks one object, pass --layout instances."
         )
     meanings = [f"{value}={shown(name)}" for value, name in named.items()]
     source = f"named by {clues.source}" if legend else "name them with --classes"
     findings.decide("Mask values", f"{listed(meanings, 6)}; {source}")
-    findings.decide("Ignored", f"{listed(ignored) or 'no value'} (--ignore)")
+    dropped = (f"{v}={shown(legend[v])}" if legend and v in legend else v for v in ignored)
+    findings.decide("Ignored", f"{listed(dropped) or 'no value'} (--ignore)")
     return list(named.values()), MaskCoding(list(named), ignored, is_smeared)
 
 
@@ -85,13 +86,24 @@ def _converted(value: Value, by_colour: bool) -> Value:
     return code_of(value) & 255 if is_grey and not by_colour else value
 
 
+def _names_palettes(named: list[Value], masks: dict[str, Census]) -> bool:
+    """Whether a legend's colours, and not its ids, are meant for masks with a palette."""
+    colours = {code_of(value) for value in named if isinstance(value, str)}
+    if not colours or any(mask.values.palette is None for mask in masks.values()):
+        return False
+    shown_colours = {code for mask in masks.values() for code in mask.codes(True).tolist()}
+    return len(colours) == len(named) or shown_colours <= colours
+
+
 def _in_terms_of_masks(legend: dict[Value, str], codes: list[int], by_colour: bool) -> Legend:
-    converted = {_converted(value, by_colour): name for value, name in legend.items()}
-    if by_colour or all(isinstance(value, int) for value in converted):
+    """A table may give each name both an id and a colour."""
+    own = {value: name for value, name in legend.items() if isinstance(value, str) == by_colour}
+    has_value = set(own.values())
+    others = {_converted(v, by_colour): name for v, name in legend.items() if name not in has_value}
+    converted = {v: name for v, name in (own | others).items() if isinstance(v, str) == by_colour}
+    if own or by_colour or set(codes) <= converted.keys():  # masks may show only the grey classes
         return converted
-    if set(codes) <= converted.keys():  # the masks happen to show only the grey classes
-        return {value: name for value, name in converted.items() if isinstance(value, int)}
-    return dict(enumerate(legend.values()))  # masks of indices, with a list of display colours
+    return list(legend.values())  # masks of indices, with a list of display colours
 
 
 def _snapped(codes: list[int], named: list[int], by_colour: bool) -> list[int]:
@@ -102,27 +114,79 @@ def _snapped(codes: list[int], named: list[int], by_colour: bool) -> list[int]:
     ]
 
 
+def _bound(
+    names: list[str],
+    values: list[Value],
+    ignored: list[Value] | None,
+    clues: Clues,
+    masks: dict[str, Census],
+    findings: Findings,
+) -> dict[Value, str]:
+    """A plain list by value."""
+    by_colour = isinstance(values[0], str)
+    if by_colour and clues.convention == "VOC":
+        colours = dict(zip(map(_voc_colour, range(len(names))), names, strict=True))
+        if set(values) <= {*colours, _VOC_BORDER}:
+            return colours
+    if clues.convention == "ADE20K" and len(names) == 150:
+        return dict(enumerate(names, start=1))
+    if ignored is None:
+        ids = [value for value in values if value in range(len(names) + 1)]
+        are_ids = len(ids) >= 2 and all(
+            value in (*ids, *_TOPS) or code_of(value) < 0 for value in values
+        )
+        ignored = [value for value in values if code_of(value) < 0 or (are_ids and value in _TOPS)]
+        ignored += [0] * (clues.convention == "ADE20K")
+    pixels: Counter[int] = Counter()
+    for mask in masks.values():
+        pixels.update(dict(zip(mask.codes(by_colour).tolist(), mask.pixels.tolist(), strict=True)))
+    # A list may name its ignored value too.
+    is_listed = (
+        len(values) == len(names)
+        and any(map(means_unlabelled, names))
+        and values[-1] not in range(len(names) + 1)
+    )
+    kept = {
+        value: pixels[code_of(value)] or 1 for value in values if value not in ignored or is_listed
+    }
+    return bind(names, kept, 0 in ignored, clues.source, findings)
+
+
+def _voc_colour(index: int) -> Value:
+    """The index's bits are dealt to red, green and blue in turn, from the top bit down."""
+    bits = ((index >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8))
+    return value_of(sum(bits), True)
+
+
 def _unlabelled(legend: dict[Value, str]) -> list[Value]:
     """The values with a name like "void", unless one is needed as a second class."""
-    found = [value for value, name in legend.items() if name.lower() in _IGNORED_NAMES]
+    found = [value for value, name in legend.items() if means_unlabelled(name)]
     return found if len(legend) - len(found) >= 2 else []
 
 
-def _placed(names: list[str], values: list[Value], source: str) -> dict[Value, str]:
-    """A list by value. Its "void" is not at its index if the ids start at 1, or have gaps."""
-    ids = [value for value in values if value not in (*_TOPS, _VOC_BORDER) and code_of(value) >= 0]
-    are_indices = all(value in range(len(names) + 1) for value in ids)
-    return _in_order(ids if are_indices or len(values) != len(names) else values, (), names, source)
+def _require_meant_void(
+    legend: dict[Value, str], values: list[Value], ignored: list[Value], source: str
+) -> None:
+    """Only at either end of the scale is "void" sure to mean unlabelled."""
+    for value, name in legend.items():
+        is_at_an_end = code_of(value) <= 0 or value in (*_TOPS, "#ffffff", _VOC_BORDER)
+        if name.lower() == VOID and value in ignored and value in values and not is_at_an_end:
+            others = ",".join(str(each) for each in ignored if each != value) or "none"
+            raise DataError(
+                f"{source} calls the value {value} {shown(name)}. If that is a class, pass "
+                f"--ignore {quote(others)}. If it marks unlabelled pixels, pass --ignore "
+                f"{quote(','.join(map(str, ignored)))}."
+            )
 
 
 def _guess_ignored(
     values: list[Value],
-    legend: Legend | None,
+    legend: dict[Value, str] | None,
     convention: str | None,
     masks: dict[str, Census],
     findings: Findings,
 ) -> list[Value]:
-    by_value = legend if isinstance(legend, dict) else {}
+    by_value = legend or {}
     ignored = _unlabelled(by_value)
     ignored += [value for value in values if isinstance(value, int) and value < 0]
     if convention == "ADE20K" and 0 not in ignored:
@@ -130,7 +194,7 @@ def _guess_ignored(
     top = values[-1]
     if convention == "VOC" and _VOC_BORDER in values and _VOC_BORDER not in by_value:
         ignored.append(_VOC_BORDER)
-    if top not in _TOPS or (isinstance(legend, dict) and top in legend):
+    if top not in _TOPS or top in by_value:
         return ignored
 
     others = [value for value in values[:-1] if isinstance(value, int) and value >= 0]
@@ -161,23 +225,10 @@ def _refuse_two_kinds_of_binary(
         )
 
 
-def _refuse_two_starts(names: list[str], kept: list[Value], source: str) -> None:
-    if kept[-1:] == [len(names) - 1] and not _names_zero(names):
-        raise DataError(
-            f"{source} has {len(names)} names, and the masks' values end at {kept[-1]}, so "
-            f"{shown(names[0])} could be the ignored 0, or 1. Say which is which with --classes "
-            "VALUE=NAME,..."
-        )
-
-
-def _names_zero(names: list[str]) -> bool:
-    return names[0].lower() in (*_IGNORED_NAMES, "background")
-
-
 def _name_values(
     values: list[Value],
     ignored: Collection[Value],
-    legend: Legend | None,
+    legend: dict[Value, str] | None,
     source: str,
     masks: dict[str, Census],
     by_colour: bool,
@@ -185,10 +236,9 @@ def _name_values(
     """Every class by its value. A legend's classes count even where no mask shows them."""
     if legend is None:
         return {value: str(value) for value in values}
-    named = legend if isinstance(legend, dict) else _in_order(values, ignored, legend, source)
-    zero = _converted(0, by_colour)
-    if zero in values and zero not in named and "background" not in named.values():
-        named = {zero: "background", **named}
+    named, zero = legend, _converted(0, by_colour)
+    if zero in values and zero not in named and not any(map(is_background, named.values())):
+        named = {zero: BACKGROUND, **named}
     if unnamed := [value for value in values if value not in named]:
         code = code_of(unnamed[0])
         file = next((f for f, mask in masks.items() if code in mask.codes(by_colour)), "a mask")
@@ -197,23 +247,3 @@ def _name_values(
             "does not name. Name every value with --classes VALUE=NAME,..., or pass --ignore."
         )
     return {value: name for value, name in named.items() if value not in ignored}
-
-
-def _in_order(
-    values: list[Value], ignored: Collection[Value], names: list[str], source: str
-) -> dict[Value, str]:
-    """Match a plain list of names to the values: as indices if they fit, else one for one."""
-    highest = values[-1] if values else 0
-    if isinstance(highest, int):
-        skips_zero = 0 in ignored and not _names_zero(names)
-        is_from_one = skips_zero or highest == len(names)
-        if highest < len(names) + is_from_one:
-            return dict(enumerate(names, start=is_from_one))
-    if len(values) - len(names) == 1 and code_of(values[0]) == 0:
-        values = values[1:]  # the list leaves out the background
-    if len(values) != len(names):
-        raise DataError(
-            f"{source} has {counted(len(names), 'name')}, and the masks have the values "
-            f"{listed(values, 12)}. Say which is which with --classes VALUE=NAME,..."
-        )
-    return dict(zip(values, names, strict=True))
