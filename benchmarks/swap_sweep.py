@@ -96,7 +96,7 @@ def main() -> None:
     parser.add_argument("--preset")
     arguments = parser.parse_args()
     mmswin.compat.activate()
-    for name in ("build_empty", "maps_of", "try_out"):
+    for name in ("build_empty", "maps_of", "dry_run"):
         setattr(probe, name, once(getattr(probe, name)))
     counts: Counter[tuple[str, str]] = Counter()
     for name, file in toolbox_configs():

@@ -44,7 +44,7 @@ def rank() -> int:
 
 
 def tell_mmengine(name: str) -> None:
-    """mmengine counts Slurm's tasks in the variable that may hold the whole job's number."""
+    """mmengine reads the world size from SLURM_NTASKS, which may be the whole job's."""
     if name == "slurm":
         os.environ["SLURM_NTASKS"] = os.environ[_LAUNCHERS[name].world_size]
 

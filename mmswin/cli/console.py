@@ -14,7 +14,7 @@ _SECONDS_FOR_THE_MAIN_PROCESS = 10
 
 
 def rank_in_run(arguments: Sequence[str]) -> int:
-    """0 also for a process that works alone, whoever started it."""
+    """This process's rank. It is 0 for a command that works alone, even under a launcher."""
     is_alone = "--launcher=none" in arguments or ("--launcher", "none") in pairwise(arguments)
     return launchers.rank() if arguments and arguments[0] in _JOINT_COMMANDS and not is_alone else 0
 

@@ -1,8 +1,10 @@
 """Swapping a config's backbone, and comparing what each one costs and achieves.
 
-``swap`` puts one of the ``presets`` into a config: ``replacement`` has the model's maps ``probe``d,
-chooses ``stages``, and refits ``widths`` and weight ``decay``. ``comparison`` gathers each config's
-``costs`` and its results from ``training`` into a ``report``, which has ``tables`` and a ``plot``.
+Swapping starts in ``swap.py``. It finds the old backbone's maps (``probe``), chooses the preset's
+``stages`` that match them, and refits the ``widths`` of neck and heads and the weight ``decay``.
+
+Comparing starts in ``comparison.py``. It gathers each config's ``costs`` and the results of its
+``training`` into a ``report``, which is printed as ``tables`` and a ``plot``.
 """
 
 from mmswin.compare.flops import count_flops

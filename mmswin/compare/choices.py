@@ -15,7 +15,7 @@ _CARRIED_OVER = ("model.backbone.in_channels", "model.backbone.with_cp")
 
 
 def choose_backbones(names: str, files: Sequence[str], scratch: bool) -> dict[str, Weights]:
-    """From the texts of ``--backbones`` and ``--weights``."""
+    """Each backbone's weights, from the texts of ``--backbones`` and ``--weights``."""
     chosen: dict[str, Weights] = {
         name if name == ORIGINAL else find_preset(name).name: not scratch
         for name in parse_names(names)

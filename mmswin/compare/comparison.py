@@ -51,7 +51,7 @@ class Comparison:
         self.report = Report(Path(cfg.filename).stem, *self._size, list(self._rows.values()))
 
     def write_configs(self, folder: Path) -> list[Path]:
-        """None replaces a file with other content, which may have been edited."""
+        """Refuses to replace a file that has other content, since it may have been edited."""
         make_folder(folder, "--write-configs")
         texts = {
             folder / f"{self.report.config}_{name}.py": cfg.pretty_text
@@ -68,7 +68,7 @@ class Comparison:
         return list(texts)
 
     def prepare_training(self) -> Trainings:
-        """Refuses now what would stop every run, or make their results incomparable."""
+        """Refuses early whatever would stop every run, or make the results incomparable."""
         if not self._cfg.get("val_dataloader"):
             raise ConfigError(
                 "--train compares validation metrics, and there is no validation data. Give the "

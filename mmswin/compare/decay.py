@@ -8,7 +8,7 @@ from torch import nn
 from mmswin.settings import Settings
 from mmswin.wording import listed
 
-# Names that need no path before them.
+# Parameter names that are distinct enough to be a custom key by themselves.
 _OWN_NAMES = (
     "cls_token",
     "absolute_pos_embed",

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 
 class Size(NamedTuple):
-    """Of an image. Width comes first, as in OpenMMLab's scales and the paper's 1280x800."""
+    """An image's size. Width comes first, as in OpenMMLab's scales and the paper's 1280x800."""
 
     width: int
     height: int

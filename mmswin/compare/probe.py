@@ -82,7 +82,7 @@ def offline(settings: Any) -> Any:
 
 
 def build_empty(settings: Any) -> Any:
-    """A module, or a list of them in sequence. The random state is left alone."""
+    """Build a module, or a list of them in sequence, without weights or use of the random state."""
     with torch.random.fork_rng(devices=[]):
         # Some modules read a tensor's values while they are built, and a few a parameter's.
         for without_values in (partial(torch.device, "meta"), _meta_parameters):
@@ -99,7 +99,7 @@ def _meta_parameters() -> RemovableHandle:
 
 
 def input_shape(model: Mapping[str, Any]) -> tuple[int, int, int, int]:
-    """Of a batch that the model takes. Some ViTs take one size only."""
+    """The shape of a batch that the model takes. Some ViTs take one size only."""
     size = model["backbone"].get("img_size") or _SIDE
     height, width = size if isinstance(size, list | tuple) else (size, size)
     return 1, input_channels(model), height, width
@@ -124,7 +124,7 @@ def maps_of(shape: Sequence[int], *parts: nn.Module) -> list[Map] | None:
     return [Map(each.shape[1], round(shape[2] / each.shape[2])) for each in maps]
 
 
-def try_out(settings: Mapping[str, Any]) -> None:
+def dry_run(settings: Mapping[str, Any]) -> None:
     """Raises if a model's parts do not fit together. Auxiliary heads run too."""
     model, shape = build_empty(settings), input_shape(settings)
     with torch.random.fork_rng(devices=[]), inference(model, Size(shape[3], shape[2])) as infer:

@@ -18,7 +18,7 @@ from mmswin.errors import CheckpointError, MissingOperatorError
 from mmswin.settings import Settings, kind
 
 _PYRAMID_MAKERS = ("Feature2Pyramid", "MultiLevelNeck")
-_EXTRAS = ("dcn", "plugins", "conv_cfg", "sac", "multi_grid")
+_RESNET_EXTENSIONS = ("dcn", "plugins", "conv_cfg", "sac", "multi_grid")
 
 
 def replace_backbone(
@@ -27,10 +27,12 @@ def replace_backbone(
     """Change ``model``, which is ``cfg``'s or a part of it, and the optimiser. Returns notes."""
     before, scope = model["backbone"], cfg.default_scope
     # `--data` gives in_channels to any backbone, even one that has no such argument.
-    in_colour = {key: value for key, value in before.items() if key != "in_channels" or value == 3}
+    rgb_backbone = {
+        key: value for key, value in before.items() if key != "in_channels" or value == 3
+    }
     with refusing(f"its {kind(before)} and neck do not run, so what the heads get is unknown"):
-        old = probe.build_empty(in_colour)
-        old_maps, old_inputs = _maps({**model, "backbone": in_colour}, old)
+        old = probe.build_empty(rgb_backbone)
+        old_maps, old_inputs = _maps({**model, "backbone": rgb_backbone}, old)
     stages, notes = _stages(model, old_maps, preset, scope)
     # A transformer has parameters for each map, and DDP stops at any that gets no gradient.
     if not preset.is_resnet:
@@ -69,7 +71,9 @@ def replace_backbone(
             _, new_inputs = _maps(model, new)
     widths.fit_heads(model, _widths(old_inputs), _widths(new_inputs))
 
-    if extras := [key for key in _EXTRAS if before.get(key) and key not in model["backbone"]]:
+    if extras := [
+        key for key in _RESNET_EXTENSIONS if before.get(key) and key not in model["backbone"]
+    ]:
         notes.append(f"The old backbone's {' and '.join(extras)} went with it.")
     frozen, usual = before.get("frozen_stages"), 1 if "ResNe" in kind(before) else 0
     if isinstance(frozen, int) and frozen > max(usual, model["backbone"].get("frozen_stages", -1)):
@@ -120,7 +124,7 @@ def _maps(model: Settings, backbone: nn.Module) -> tuple[list[probe.Map], list[p
 def _stages(
     model: Settings, maps: list[probe.Map], preset: Preset, scope: str
 ) -> tuple[Stages, list[str]]:
-    """Removes a neck whose work the preset does."""
+    """The stages to use, and notes. A neck that only made a pyramid is removed from ``model``."""
     if scope == "mmseg" and len(maps) == 4 and len({each.stride for each in maps}) == 1:
         if kind(widths.first_neck(model) or {}) not in _PYRAMID_MAKERS:
             return Stages((0, 1, 2, 3)), ["The heads get a pyramid, not four maps of one size."]
@@ -136,7 +140,7 @@ def _stages(
             "Windows are not dilated, so they span less of the image than usual."
         ]
     if scope == "mmseg":  # whose heads resize what they get
-        return stages.undilated(), [f"The last map has stride 32, where it had {last}."]
+        return Stages(stages.used), [f"The last map has stride 32, where it had {last}."]
     raise CannotSwapError(
         f"its heads need the last stage at stride {last}, and only Swins and ResNets can stop "
         "shrinking there"

@@ -6,6 +6,7 @@ not computed, and gives a placeholder. Small ones are, so code that reads values
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -17,12 +18,12 @@ from torch.utils._python_dispatch import TorchDispatchMode  # as in torch's own 
 
 _LARGE = 1 << 16  # elements
 _FIRST_BLOCK = 1 << 28  # bytes
-_RESULTS: dict[Any, Any] = {}  # meta tensors, by the call that gives them
-_MOST_RESULTS = 20_000
+_META_RESULTS: dict[Any, Any] = {}  # meta tensors, by the call that gives them
+_CACHE_SIZE = 20_000
 
 
 class ShapeMode(TorchDispatchMode):
-    """Only what descends from placeholders is skipped, so cached constants stay right."""
+    """Skips only operations on placeholders, so constants that a model caches keep their values."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -84,10 +85,8 @@ class ShapeMode(TorchDispatchMode):
 class _Call(nn.Module):
     def __init__(self, model: nn.Module, call: Callable[[Tensor], Any]) -> None:
         super().__init__()
-        self.model, self.call = (
-            model,
-            lambda image: call(image),
-        )  # a lambda is never registered as a submodule
+        self.model = model
+        self.call = partial(call)  # so that a module is not registered a second time
 
     def forward(self, image: Tensor) -> Any:
         return self.call(image)
@@ -104,18 +103,18 @@ def _tensors(values: Any) -> list[Tensor]:
 def _on_meta(operator: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
     """The operator's result without values, or None if its shape depends on them."""
     # Most meta kernels are slow Python, and a model repeats few shapes.
-    call = operator, torch.get_default_dtype(), _described((arguments, tuple(keywords.items())))
-    if call not in _RESULTS:
-        if len(_RESULTS) >= _MOST_RESULTS:
-            _RESULTS.clear()
-        _RESULTS[call] = _compute_on_meta(operator, arguments, keywords)
-    return _RESULTS[call]
+    call = operator, torch.get_default_dtype(), _cache_key((arguments, tuple(keywords.items())))
+    if call not in _META_RESULTS:
+        if len(_META_RESULTS) >= _CACHE_SIZE:
+            _META_RESULTS.clear()
+        _META_RESULTS[call] = _compute_on_meta(operator, arguments, keywords)
+    return _META_RESULTS[call]
 
 
-def _described(value: Any) -> Any:
+def _cache_key(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.shape, value.stride(), value.dtype
-    return tuple(map(_described, value)) if isinstance(value, list | tuple) else repr(value)
+    return tuple(map(_cache_key, value)) if isinstance(value, list | tuple) else repr(value)
 
 
 def _compute_on_meta(operator: Any, arguments: Any, keywords: dict[str, Any]) -> Any:

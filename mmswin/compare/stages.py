@@ -17,12 +17,9 @@ class Stages(NamedTuple):
     used: tuple[int, ...]
     strides: tuple[int, ...] = PYRAMID  # of all four
 
-    def undilated(self) -> "Stages":
-        return Stages(self.used)
-
 
 def choose_stages(backbone: Mapping[str, Any], maps: Sequence[Map]) -> Stages:
-    """Those that give the same strides as ``maps``, which ``backbone`` gave."""
+    """The stages that give the same strides as the old backbone's ``maps``."""
     strides = [each.stride for each in maps]
     indices = backbone.get("out_indices")
     if any(name in kind(backbone) for name in _FOUR_STAGED) and isinstance(indices, list | tuple):
@@ -39,11 +36,11 @@ def choose_stages(backbone: Mapping[str, Any], maps: Sequence[Map]) -> Stages:
             f"its {kind(backbone)} gives maps at strides {', '.join(map(str, strides))}. A preset "
             "gives some of 4, 8, 16 and 32, or stops shrinking at 8 or 16"
         )
-    return stages if used[-1] == 3 else stages.undilated()
+    return stages if used[-1] == 3 else Stages(stages.used)
 
 
 def stage_arguments(preset: Preset, stages: Stages, scope: str) -> dict[str, Any]:
-    """Only those that differ from the backbone's defaults."""
+    """The arguments that make a preset give these stages, where its defaults would not."""
     arguments: dict[str, Any] = {}
     if stages.used != (0, 1, 2, 3):
         arguments["out_indices"] = stages.used

@@ -193,7 +193,7 @@ def _check(inner: Settings, before: Settings) -> list[str]:
 
 def _failure(model: Settings) -> Exception | None:
     try:
-        probe.try_out(model)
+        probe.dry_run(model)
     except Exception as error:
         return error
     return None

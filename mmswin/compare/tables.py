@@ -55,14 +55,7 @@ def _cells(report: Report) -> list[list[str]]:
     rows = report.rows
     columns = {
         "Backbone": [row.backbone for row in rows],
-        "Weights": [
-            "failed"
-            if row.error and not row.parameters
-            else "pretrained"
-            if row.weights
-            else "none"
-            for row in rows
-        ],
+        "Weights": [_weights(row) for row in rows],
         "Params, M": [_with_part(row.parameters, row.backbone_parameters, 1e6) for row in rows],
         "FLOPs, G": [_with_part(row.flops, row.backbone_flops, 1e9) for row in rows],
         "Latency": [format_seconds(r.latency_seconds) if r.latency_seconds else "" for r in rows],
@@ -74,6 +67,12 @@ def _cells(report: Report) -> list[list[str]]:
         columns[shown(label)] = ["" if score is None else f"{score:.4g}" for score in scores]
     filled = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
     return [list(cells) for cells in zip(*filled, strict=True)]
+
+
+def _weights(row: Row) -> str:
+    if row.error and not row.parameters:
+        return "failed"
+    return "pretrained" if row.weights else "none"
 
 
 def _with_part(whole: int | None, part: int | None, unit: float) -> str:

@@ -20,7 +20,7 @@ from mmswin.settings import Settings, differing_keys, flattened
 from mmswin.wording import listed, shown
 
 RECORD_FILE = "comparison.json"
-_WITHOUT_EFFECT = ("_workers", ".pin_memory", ".with_cp")  # on what is learnt
+_NO_EFFECT_ON_WEIGHTS = ("_workers", ".pin_memory", ".with_cp")
 
 
 class Trainings:
@@ -77,7 +77,7 @@ class Trainings:
         return metrics
 
     def _settings(self, cfg: Config) -> Settings:
-        """Without the work folder's path, which may change."""
+        """A config's settings without the work folder's path, so that the folder may move."""
         place = str(self._folder.absolute())
         return {
             key: value.removeprefix(place) if isinstance(value, str) else value
@@ -90,7 +90,7 @@ def _require_same(folder: Path, then: Settings, now: Settings) -> None:
     changes = [
         f"{key} was {then.get(key, 'not set')} and is {now.get(key, 'not set')}"
         for key in differing_keys(then, now)
-        if not key.endswith(_WITHOUT_EFFECT)
+        if not key.endswith(_NO_EFFECT_ON_WEIGHTS)
     ]
     if changes:
         raise ArgumentError(

@@ -22,7 +22,7 @@ _FIRST = ("default_scope", *_VARIABLES, "model", "data_preprocessor")
 
 
 class ReadableConfig(Config):
-    """Gives this text wherever mmengine asks for one: in work folders, logs and checkpoints."""
+    """A config whose ``pretty_text``, which work folders, logs and checkpoints hold, is ours."""
 
     @classmethod
     def of(cls, cfg: Config) -> "ReadableConfig":

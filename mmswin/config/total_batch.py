@@ -63,7 +63,7 @@ def _set_accumulation(cfg: Config, step: int) -> int:
 
 
 def accumulate(cfg: Config) -> str:
-    """The recipe's updates, each from several steps. Returns what was done."""
+    """Accumulate gradients up to the recipe's batch. Returns a line that says so."""
     before, step = steps_per_update(cfg), step_batch(cfg)
     steps = _set_accumulation(cfg, step)
     longer = _stretch_steps(cfg, steps / before)
@@ -71,20 +71,20 @@ def accumulate(cfg: Config) -> str:
 
 
 def take_recipe_batch(cfg: Config, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Apply the option that says what ``--data`` scales from, and return those that it obeys."""
+    """Apply an option that sets the recipe's batch, and return the other options."""
     if _RECIPE_BATCH in options:
         cfg.merge_from_dict({_RECIPE_BATCH: options[_RECIPE_BATCH]})
     return {key: value for key, value in options.items() if key != _RECIPE_BATCH}
 
 
 def accumulate_for_data(cfg: Config, each: int | None, options: Mapping[str, Any]) -> None:
-    """Before ``--data``, which fits the schedule, and only then applies ``options``."""
+    """``accumulate`` before a config is adapted to data, which fits the schedule by itself."""
     take_recipe_batch(cfg, options)
     _set_accumulation(cfg, step_batch(cfg, each or options.get("train_dataloader.batch_size")))
 
 
 def scale_rate(cfg: Config) -> str:
-    """The recipe's number of images, at a rate for this batch. Returns what was done."""
+    """Fit the rate to this batch, and keep the number of images. Returns a line that says so."""
     recipe, batch = _recipe_batch(cfg, "--scale-lr"), step_batch(cfg) * steps_per_update(cfg)
     optimiser = cfg.optim_wrapper.optimizer
     if (before := optimiser.get("lr")) is None:
@@ -98,7 +98,7 @@ def scale_rate(cfg: Config) -> str:
 
 
 def _stretch_steps(cfg: Config, factor: float) -> str:
-    """Keep whatever is counted in steps at the same number of images. Epochs are that already."""
+    """Stretch what is counted in steps. An epoch has the same images at any batch."""
     if factor == 1:
         return ""
     schedulers = scaling.schedulers(cfg)

@@ -22,7 +22,7 @@ def seed_generators(*key: int) -> None:
 
 
 class _Batch:
-    """Indices that seed the process that goes through them, and so the batch's augmentation."""
+    """A batch's indices. Iterating seeds the process that loads it, and so the augmentation."""
 
     def __init__(self, indices: Sequence[Any], key: tuple[int, ...]) -> None:
         self._indices, self._key = indices, key

@@ -47,7 +47,7 @@ class EpochLoop(EpochBasedTrainLoop):
         self._epoch += 1
 
     def _batches_done(self) -> int:
-        """As a share, since a run may resume with another batch size or number of processes."""
+        """Saved as a share of the epoch, since a run may resume with another total batch."""
         done, total = self.runner.message_hub.runtime_info.get(_EPOCH_PROGRESS, (0, 1))
         return done * len(self.dataloader) // total
 
@@ -81,14 +81,14 @@ class StepLoop(IterBasedTrainLoop):
 
 
 def _seed_step(loop: Any) -> None:
-    """Ranks differ in their stochastic depth. The sign keeps these seeds from the batches'."""
+    """Each rank gets its own seed. The rank is negated, so that no batch has the same seed."""
     seed_generators(loop.runner.seed, loop.iter, -get_rank())
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed(torch.initial_seed())
 
 
 def _validate_if_due(loop: Any, done: int, total: int) -> None:
-    """Also on resuming: a checkpoint comes before its validation, which may not have finished."""
+    """Also called on resuming, since the validation after a checkpoint may not have finished."""
     loop._decide_current_val_interval()
     runner = loop.runner
     if runner.val_loop is None or done < max(loop.val_begin, 1):

@@ -62,7 +62,7 @@ class PretrainedHeadHook(Hook):
 
 
 def _head_writes(model: Any) -> int:
-    """A write counts up a tensor's version."""
+    """How often the head's parameters were written to, by their version counters."""
     return sum(each._version for each in unwrapped(model).get_submodule("head").parameters())
 
 

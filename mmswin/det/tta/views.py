@@ -15,7 +15,7 @@ _FLIPPED_AXES = {"horizontal": (-1,), "vertical": (-2,), "diagonal": (-2, -1)}
 
 
 class View:
-    """``sample`` does not tell of the flip, which mmdet's cascades would try to undo, and fail."""
+    """Its ``sample`` hides the flip, because mmdet's cascades fail when they try to undo one."""
 
     def __init__(self, inputs: Tensor, sample: Any) -> None:
         self.inputs = inputs

@@ -82,7 +82,7 @@ class CheckpointHook(hooks.CheckpointHook):
         if step != self._saved_step:
             epoch = f"epoch_{runner.epoch}_" if self.by_epoch else ""
             meta = {"epoch": runner.epoch, "iter": step}
-            self._save(runner, f"{epoch}iter_{step}{work_folder.EXTRA}.pth", meta, whole_run=True)
+            self._save(runner, f"{epoch}iter_{step}{work_folder.EXTRA}.pth", meta, resumable=True)
 
     @property
     def _is_local(self) -> bool:
@@ -94,7 +94,7 @@ class CheckpointHook(hooks.CheckpointHook):
             runner.message_hub.update_info(_KEPT_STEPS, list(self._kept_steps))
         self._save(runner, self.filename_tmpl.format(step), meta)
 
-    def _save(self, runner: Any, name: str, meta: dict[str, Any], whole_run: bool = False) -> None:
+    def _save(self, runner: Any, name: str, meta: dict[str, Any], resumable: bool = False) -> None:
         file = self.file_backend.join_path(self.out_dir, name)
         runner.message_hub.update_info("last_ckpt", file)
         runner.message_hub.update_info(_LAST_GOOD, Path(self.last_good or "").name)
@@ -103,8 +103,8 @@ class CheckpointHook(hooks.CheckpointHook):
                 self.out_dir,
                 name,
                 file_client_args=self.file_client_args,
-                save_optimizer=whole_run or self.save_optimizer,
-                save_param_scheduler=whole_run or self.save_param_scheduler,
+                save_optimizer=resumable or self.save_optimizer,
+                save_param_scheduler=resumable or self.save_param_scheduler,
                 meta=meta,
                 by_epoch=self.by_epoch,
                 backend_args=self.backend_args,
@@ -127,7 +127,7 @@ class CheckpointHook(hooks.CheckpointHook):
                 backend.remove(file)
 
     def _mark_last_good(self) -> None:
-        """And delete the checkpoints that it makes needless."""
+        """Mark the newest checkpoint as good, and delete those that are no longer needed."""
         self.last_good = self.last_ckpt
         surplus = max(len(self._kept_steps) - self.max_keep_ckpts, 0)
         names = [self.filename_tmpl.format(step) for step in self._kept_steps[:surplus]]

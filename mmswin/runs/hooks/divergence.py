@@ -24,7 +24,7 @@ class DivergenceHook(Hook):
 
     def __init__(self, checkpoints: CheckpointHook | None, resumed: str | None) -> None:
         self._checkpoints, self._resumed = checkpoints, resumed
-        self._failures = self._bad_losses = 0  # both in a row
+        self._failures = self._bad_losses = 0  # consecutive ones
         self._first_failure = 0
         self._has_updated = self._has_skipped = False
         self._detector: _AnomalyDetector | None = None
@@ -68,7 +68,7 @@ class DivergenceHook(Hook):
                 raise self._error(runner, name)
 
     def _drop_bad_gradients(self, optimiser: Any, *_: Any) -> None:
-        """float16's loss scaler does the same, by not calling the optimiser at all."""
+        """Under float16 the loss scaler has skipped such a step already, and this never runs."""
         parameters = [value for group in optimiser.param_groups for value in group["params"]]
         gradients = [_local_part(value.grad) for value in parameters if value.grad is not None]
         if _on_any_rank(not _are_finite(gradients)):
@@ -157,7 +157,7 @@ class _AnomalyDetector:
 
 
 def _is_finite(value: Any) -> bool:
-    """Of a tensor, or of those in nested lists and dicts. Of a shard, this process's part."""
+    """Whether all tensors in a nested value are finite. Under FSDP, only this rank's shards."""
     if isinstance(value, Tensor):
         return bool(_local_part(value).isfinite().all())
     if isinstance(value, Mapping):
@@ -170,7 +170,7 @@ def _local_part(tensor: Any) -> Tensor:
 
 
 def _are_finite(tensors: list[Tensor]) -> bool:
-    """One fused call gives their norms. A tensor whose norm overflows would ruin Adam as well."""
+    """A fast check by norms. A norm that overflows counts too, since Adam's moments would."""
     dense = [tensor for tensor in tensors if not tensor.is_sparse]
     return not dense or bool(torch.stack(torch._foreach_norm(dense)).isfinite().all())
 

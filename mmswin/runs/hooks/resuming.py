@@ -73,7 +73,7 @@ class ResumeHook(StrictLoadHook):
 
 
 class BatchRecordHook(Hook):
-    """A checkpoint counts in steps, which mean something else once the batch has changed."""
+    """Saves the batch and checks it on resuming, since the saved step count depends on it."""
 
     _KEY = "total_batch"
 
