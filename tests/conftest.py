@@ -1,7 +1,6 @@
 import gc
 import os
 from pathlib import Path
-from unittest import mock
 
 import pytest
 import torch
@@ -26,8 +25,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     os.environ["OMP_NUM_THREADS"] = "1"
 
 
+def pytest_collection():
+    gc.disable()  # imports leave no garbage, and searching them for it takes seconds
+
+
 def pytest_collection_finish():
-    gc.freeze()  # every mmengine data set collects garbage, which would search all imports again
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)
@@ -36,13 +40,10 @@ def _seed():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _unformatted_configs():
-    """A runner formats its config five times, which would be most of a short test's time."""
-    unformatted = {"new": lambda text, **_: (text, False), "create": True}
-    with (
-        mock.patch("mmengine.config.config.FormatCode", **unformatted),
-        mock.patch("yapf.yapflib.yapf_api.FormatCode", **unformatted),  # the fork imports it late
-    ):
+def _shortcuts():
+    from tests.shortcuts import taking_shortcuts
+
+    with taking_shortcuts():
         yield
 
 

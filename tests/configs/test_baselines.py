@@ -1,4 +1,4 @@
-"""The DeiT and ResNeSt baselines, shrunk, on real COCO and ADE20K images."""
+"""The DeiT, ResNeXt and ResNeSt baselines, shrunk, on real COCO and ADE20K images."""
 
 import math
 
@@ -37,6 +37,8 @@ NARROW_HEADS = {"model.decode_head.channels": 16, "model.auxiliary_head.channels
             | NARROW_HEADS,
             "mIoU",
         ),
+        ("cascade-mask-rcnn_x101-32x4d_fpn_3x_coco", {"depth": 50}, {}, "coco/segm_mAP"),
+        ("upernet_x101-32x4d_160k_ade20k-512x512", {"depth": 50}, NARROW_HEADS, "mIoU"),
         ("upernet_s101_160k_ade20k-512x512", {"depth": 50}, NARROW_HEADS, "mIoU"),
     ],
 )

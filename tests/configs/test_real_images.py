@@ -60,9 +60,7 @@ def shrink_the_work(cfg, by=4):
     ("config", "metric"),
     [
         ("cascade-mask-rcnn_swin-t_fpn_3x_coco", "coco/segm_mAP"),
-        ("cascade-mask-rcnn_x101-32x4d_fpn_3x_coco", "coco/segm_mAP"),
         ("upernet_swin-t_160k_ade20k-512x512", "mIoU"),
-        ("upernet_x101-32x4d_160k_ade20k-512x512", "mIoU"),
     ],
 )
 def test_full_size_models_take_steps_and_evaluate(assets, tmp_path, config, metric):
@@ -110,6 +108,7 @@ def test_20_upernet_steps_follow_the_built_in_backbone(assets, tmp_path, start_f
     config = "upernet_swin-micro_cpu_ade20k-128x128"
     options = {
         "data_root": data_root(assets, config),
+        "train_dataloader.batch_size": 2,
         "train_dataloader.dataset.pipeline.3.crop_size": (64, 96),
         "model.data_preprocessor.size": (64, 96),
         # The full recipe's rate, without warm-up, so that every step counts.

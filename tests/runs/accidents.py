@@ -16,7 +16,9 @@ STEPS = 9  # three epochs of three batches
 
 def small_run(scenes, work_dir, *accidents, by_epoch=True, workers=0, **options):
     cfg = load_config("upernet_swin-micro_shapes", {"data_root": str(scenes)}, Path(work_dir))
-    cfg.model.backbone.update(depths=(2, 1, 1, 1), drop_path_rate=0.3)
+    cfg.model.backbone.update(embed_dims=8, depths=(2, 1, 1, 1), drop_path_rate=0.3)
+    cfg.model.decode_head.update(in_channels=(8, 16, 32, 64), channels=8, pool_scales=(1, 2))
+    cfg.model.auxiliary_head.update(in_channels=32, channels=8)
     loader = cfg.train_dataloader
     loader.update(batch_size=3, num_workers=workers, persistent_workers=workers > 0)
     loader.dataset.pipeline.insert(2, {"type": "PhotoMetricDistortion"})

@@ -6,9 +6,14 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from mmswin.runs.hooks import curves
+from mmswin.runs.hooks.curves import plot
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def _real_plots(monkeypatch):
+    monkeypatch.setattr("mmswin.runs.hooks.curves.plot", plot)
 
 
 def logged(name):
@@ -53,6 +58,6 @@ def test_a_plot_that_cannot_be_written_does_not_stop_the_run(cli, scenes):
 )
 def test_each_task_shows_its_headline_metrics(metrics, shown):
     points = {"loss": [[1, 3.0], [2, 2.0]], **{name: [[2, 0.5]] for name in metrics}}
-    lines = [line for panel in curves.plot(points, 2).axes for line in panel.lines]
+    lines = [line for panel in plot(points, 2).axes for line in panel.lines]
     assert [line.get_label() for line in lines] == ["loss: 2", *(f"{name}: 0.5" for name in shown)]
     assert lines[0].get_xydata().tolist() == points["loss"]

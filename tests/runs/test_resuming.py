@@ -1,5 +1,6 @@
 """However a run is stopped, it resumes to the uninterrupted run's weights, bit for bit."""
 
+import multiprocessing
 import os
 import shutil
 import signal
@@ -10,13 +11,24 @@ from pathlib import Path
 import pytest
 import torch
 
+from mmswin.cli import main
 from mmswin.errors import ArgumentError, RunError
 from mmswin.runs.hooks.signals import Interrupted
 from mmswin.runs.training import train
 from tests.helpers import ROOT
 from tests.runs.accidents import assert_same_weights, checkpoints, small_run, weights
+from tests.runs.processes.ranks import needs_fork
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _one_thread():
+    """The threads set the order of sums, and a forked process can use only one."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(usual)
 
 
 @pytest.fixture(scope="module")
@@ -30,14 +42,26 @@ def stopped(cfg, **options):
     return stop.value.code
 
 
-def in_a_process(cfg):
+def resuming(cfg):
     file = Path(cfg.work_dir).with_suffix(".py")
     cfg.dump(file)
-    command = [sys.executable, ROOT / "tools/train.py", file, "--resume"]
-    threads = {"OMP_NUM_THREADS": str(torch.get_num_threads())}  # they set the order of sums
+    return [str(file), "--resume"]
+
+
+def in_a_fork(cfg):
+    """The exit status."""
+    fork = multiprocessing.get_context("fork").Process(
+        target=main, args=(["train", *resuming(cfg)],)
+    )
+    fork.start()
+    fork.join(600)
+    return fork.exitcode
+
+
+def in_a_new_interpreter(cfg):
     return subprocess.run(
-        command,
-        env={**os.environ, "PYTHONPATH": str(ROOT), **threads},
+        [sys.executable, ROOT / "tools/train.py", *resuming(cfg)],
+        env={**os.environ, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
         start_new_session=True,
@@ -79,15 +103,18 @@ def test_a_run_counted_in_steps_with_gradients_half_accumulated(scenes, tmp_path
     assert checkpoints(tmp_path / "b") == ["iter_9.pth"]
 
 
+@needs_fork
 def test_kills_and_signals_to_the_whole_process_group(scenes, tmp_path, unbroken):
     folder, options = tmp_path / "run", {"default_hooks__checkpoint__max_keep_ckpts": 1}
-    for accident, status, left in [
-        (("kill_in_save", 6), -9, [".epoch_2.pth.partial", "epoch_1.pth"]),
-        (("SIGKILL", 7), -9, ["epoch_1.pth", "epoch_2.pth"]),
-        (("group_SIGTERM", 8), 143, ["epoch_2.pth", "epoch_2_iter_8_extra.pth"]),
+    for accident, left in [
+        (("kill_in_save", 6), [".epoch_2.pth.partial", "epoch_1.pth"]),
+        (("SIGKILL", 7), ["epoch_1.pth", "epoch_2.pth"]),
     ]:
-        done = in_a_process(small_run(scenes, folder, accident, workers=1, **options))
-        assert (done.returncode, checkpoints(folder)) == (status, left), done.stderr
+        status = in_a_fork(small_run(scenes, folder, accident, workers=1, **options))
+        assert (status, checkpoints(folder)) == (-signal.SIGKILL, left)
+    accident, left = ("group_SIGTERM", 8), ["epoch_2.pth", "epoch_2_iter_8_extra.pth"]
+    done = in_a_new_interpreter(small_run(scenes, folder, accident, workers=1, **options))
+    assert (done.returncode, checkpoints(folder)) == (143, left), done.stderr
     assert "The run is saved in" in done.stdout
     assert "Traceback" not in done.stderr
     resumed = train(small_run(scenes, folder, **options), resume="auto")

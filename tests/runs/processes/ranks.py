@@ -102,7 +102,6 @@ def _be_rank(work, arguments, launcher, rank, files, port):
     gc.freeze()  # a collection would copy every page of the parent
     torch.set_num_threads(1)
     mock.patch("mmengine.runner.runner.collect_env", dict).start()
-    mock.patch("matplotlib.figure.Figure.savefig", lambda _, file, **__: Path(file).touch()).start()
     try:
         if len(files) > 1:
             places, counts = _LAUNCHERS[launcher]
