@@ -56,6 +56,11 @@ def run(*command, check=True, env=None, **options):
     return result
 
 
+def quick_start(*path):
+    """The variables for a process that needs mmdet or mmseg, and no classifier."""
+    return {"PYTHONPATH": os.pathsep.join(map(str, [*path, ROOT / "tests/quick_start"]))}
+
+
 def run_python(code, *, start_up_hook=True, **options):
     """Run code in a fresh interpreter, if need be without the environment's .pth files."""
     code = textwrap.dedent(code)

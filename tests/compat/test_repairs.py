@@ -4,6 +4,7 @@ Those about loading and resuming a model are in tests/checkpoint/test_whole_mode
 """
 
 import importlib
+import os
 import pickle
 import re
 
@@ -60,18 +61,44 @@ assert dist.get_backend() == "gloo"
 }
 
 
+# Runs each script in a fork of an interpreter that has imported torch and nothing else.
+FORKING = """
+import gc, glob, os, runpy, torch
+gc.disable()
+for script in glob.glob("*.py"):
+    if os.fork() == 0:
+        output = os.open(f"{script}.txt", os.O_WRONLY | os.O_CREAT)
+        os.dup2(output, 1), os.dup2(output, 2)
+        runpy.run_path(script)
+        print("It ran.", flush=True)
+        os._exit(0)
+    os.wait()
+"""
+
+
+@pytest.fixture(scope="module")
+def outputs(tmp_path_factory):
+    """Of each defect's code, without the repairs and with them."""
+    folder = tmp_path_factory.mktemp("defects")
+    for name, (code, _) in DEFECTS.items():
+        activated = f"import mmswin.compat as c\nc.activate()\n{code}\nprint(c.applied())"
+        (folder / f"{name}-bare.py").write_text(code)
+        (folder / f"{name}-repaired.py").write_text(activated)
+    run_python(FORKING, start_up_hook=False, cwd=folder)
+    return {file.name.removesuffix(".py.txt"): file.read_text() for file in folder.glob("*.txt")}
+
+
 @pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
 @pytest.mark.parametrize("name", DEFECTS)
-def test_defect_and_repair(name, tmp_path):
+def test_defect_and_repair(name, outputs):
     if name == "mmpretrain-import":
         pytest.importorskip("mmpretrain")
-    code, error = DEFECTS[name]
-    bare = run_python(code, start_up_hook=False, check=False, cwd=tmp_path)
-    activated = f"import mmswin.compat as c\nc.activate()\n{code}\nprint(c.applied())"
-    repaired = run_python(activated, start_up_hook=False, cwd=tmp_path)
+    bare, repaired = outputs[f"{name}-bare"], outputs[f"{name}-repaired"]
+    assert "It ran." in repaired
     # A repair is applied exactly where its defect is present.
-    assert (name in repaired.stdout) == (bare.returncode != 0)
-    assert bare.returncode == 0 or re.search(error, bare.stdout)
+    assert (repr(name) in repaired) == ("It ran." not in bare)
+    assert "It ran." in bare or re.search(DEFECTS[name][1], bare)
 
 
 @pytest.mark.skipif(torch.__version__ < (2, 6), reason="this torch.load does not check globals")

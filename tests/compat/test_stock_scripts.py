@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from mmswin.runs.catalog import find_config
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, quick_start, run
 
 pytestmark = pytest.mark.slow
 
@@ -40,10 +40,17 @@ def test_train_and_test(cli, python, scenes, tmp_path, toolbox, config, metric):
     options += ["model.test_cfg.rcnn.score_thr=0"] * (toolbox == "mmdet")
     run(python, "-m", "mmswin", "compat", "enable")
     cli("train", config, "--data", scenes, "--work-dir", "adapted", "--dry-run")
-    run(python, tools / "train.py", f"adapted/{config}.py", *options, cwd=tmp_path)
+    run(
+        python,
+        tools / "train.py",
+        f"adapted/{config}.py",
+        *options,
+        cwd=tmp_path,
+        env=quick_start(),
+    )
     test = [python, tools / "test.py", find_config(config), "run/iter_2.pth", "--show-dir", "shown"]
     drawing = "default_hooks.visualization.interval=1"
-    assert metric in run(*test, *options, drawing, cwd=tmp_path).stdout
+    assert metric in run(*test, *options, drawing, cwd=tmp_path, env=quick_start()).stdout
     assert list(tmp_path.glob("**/shown/**/*.png"))
 
 
@@ -69,4 +76,5 @@ def test_spawned_workers_need_no_hook(python, scenes, tmp_path):
     options = [f"data_root={scenes}", "train_cfg.max_iters=1", "train_dataloader.num_workers=1"]
     options += ["env_cfg.mp_cfg.mp_start_method=spawn"]
     train = [python, ROOT / "tools/train.py", "cascade-mask-rcnn_swin-micro_fpn_shapes"]
-    assert "iter_1.pth" in run(*train, "--cfg-options", *options, cwd=tmp_path).stdout
+    done = run(*train, "--cfg-options", *options, cwd=tmp_path, env=quick_start())
+    assert "iter_1.pth" in done.stdout

@@ -15,7 +15,7 @@ from mmswin.cli import main
 from mmswin.errors import ArgumentError, RunError
 from mmswin.runs.hooks.signals import Interrupted
 from mmswin.runs.training import train
-from tests.helpers import ROOT
+from tests.helpers import ROOT, quick_start
 from tests.runs.accidents import assert_same_weights, checkpoints, small_run, weights
 from tests.runs.processes.ranks import needs_fork
 
@@ -61,7 +61,7 @@ def in_a_fork(cfg):
 def in_a_new_interpreter(cfg):
     return subprocess.run(
         [sys.executable, ROOT / "tools/train.py", *resuming(cfg)],
-        env={**os.environ, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"},
+        env={**os.environ, **quick_start(ROOT), "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
         start_new_session=True,

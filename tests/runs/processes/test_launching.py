@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from mmswin import launchers
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, quick_start, run
 from tests.runs.processes.ranks import free_port
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="runs shell scripts")
@@ -22,7 +22,7 @@ ON_CPU = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAM
 def test_two_nodes_make_one_run_with_one_console(scenes, tmp_path):
     options = [f"data_root={scenes}", "train_cfg.max_iters=2", "model.backbone.depths=(1,1,1,1)"]
     command = [ROOT / "tools/dist_train.sh", CONFIG, "1", "--work-dir", "a run"]
-    env = {**os.environ, **ON_CPU, "PYTHON": sys.executable, "PORT": free_port()}
+    env = os.environ | ON_CPU | quick_start(ROOT) | {"PYTHON": sys.executable, "PORT": free_port()}
     nodes = [
         subprocess.Popen(
             [*command, "--cfg-options", *options],
