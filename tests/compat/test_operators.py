@@ -115,6 +115,25 @@ def test_nms_by_hand():
     assert detections[:, 4].tolist() == pytest.approx([0.9, 0.5, 0.4])
 
 
+@pytest.mark.parametrize("method", ["naive", "linear", "gaussian"])
+@pytest.mark.parametrize("classes", [1, 7])
+def test_soft_nms_equals_the_papers_loop(method, classes):
+    boxes, scores = boxes_and_scores(300)
+    boxes += 200 * torch.randint(classes, (300, 1))
+    overlaps, current, expected = torchvision.ops.box_iou(boxes, boxes), scores.clone(), {}
+    while current.max() >= 0.05:
+        expected[best := int(current.argmax())] = float(current.max())
+        iou = overlaps[best]
+        hard = torch.where(iou < 0.3, 1, (1 - iou) * (method == "linear"))
+        current *= torch.exp(-(iou**2) / 0.5) if method == "gaussian" else hard
+        current[best] = 0
+    with substitutes():
+        detections, kept = mmcv.ops.soft_nms(boxes, scores, 0.3, 0.5, 0.05, method)
+    assert kept.tolist() == list(expected)
+    assert detections[:, 4].tolist() == pytest.approx(list(expected.values()), abs=1e-6)
+    assert torch.equal(detections[:, :4], boxes[kept])
+
+
 def test_the_private_roi_align_backward_equals_torchvisions_public_one():
     rois = torch.cat([torch.randint(2, (9, 1)), boxes_and_scores(9)[0]], 1)
     features = torch.randn(2, 3, 20, 24)

@@ -1,7 +1,7 @@
 """RoIAlign with average pooling."""
 
 import torch
-import torchvision
+import torchvision  # noqa: F401  (registers the operators)
 from torch import Tensor
 
 from mmswin.errors import MissingOperatorError
@@ -27,9 +27,17 @@ def roi_align_forward(
     if pool_mode != _AVERAGE:
         raise MissingOperatorError("roi_align with pool_mode='max'")
     features = at_least_float32(features)
-    size = (aligned_height, aligned_width)
-    rois = rois.to(features.dtype)
-    pooled = torchvision.ops.roi_align(features, rois, size, spatial_scale, sampling_ratio, aligned)
+    # Under deterministic=True, torchvision's wrapper would sample the whole map for every bin on a
+    # GPU. The operator's own forward pass is deterministic already.
+    pooled = torch.ops.torchvision.roi_align(
+        features,
+        rois.to(features.dtype),
+        spatial_scale,
+        aligned_height,
+        aligned_width,
+        sampling_ratio,
+        aligned,
+    )
     output.copy_(pooled)
 
 
@@ -48,6 +56,8 @@ def roi_align_backward(
     aligned: bool,
 ) -> None:
     grad_output = at_least_float32(grad_output)
+    if torch.are_deterministic_algorithms_enabled():  # a GPU adds in any order, and so refuses
+        grad_output, rois = grad_output.cpu(), rois.cpu()
     # Private, but the public route would repeat the forward pass. A test guards its signature.
     gradient = torch.ops.torchvision._roi_align_backward(
         grad_output,
