@@ -91,6 +91,7 @@ def cached_constant(build: Callable[..., Result]) -> Callable[..., Result]:
     def lookup(like: Tensor, *key: Hashable) -> Result:
         return (cached if _may_share(like) else build)(like.device, *key)
 
+    vars(lookup)["cache_clear"] = cached.cache_clear
     return lookup
 
 

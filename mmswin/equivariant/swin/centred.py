@@ -14,7 +14,7 @@ from mmswin.equivariant.raster import square_points
 from mmswin.equivariant.swin.fields import FieldDropout, MakeLinear
 from mmswin.ops import WindowGeometry, window_attention
 from mmswin.ops.fusion import apply_linear
-from mmswin.ops.tracing import may_vary
+from mmswin.ops.tracing import cached_constant, may_vary
 
 # The operator has no mask, so each head gets one more channel, in which every query holds this and
 # an empty slot's key its negative. Their score is below -16,000, whose exponential is exactly zero.
@@ -89,9 +89,8 @@ class CentredAttention(nn.Module):
         share, window = qkv.shape[3], geometry.window[0]
         by_head = qkv.unflatten(-1, (3, self.num_heads, -1)).movedim(3, 5).flatten(5)
         scale = self.qk_scale or by_head.shape[-1] ** -0.5
-        marks = qkv.new_tensor([[_REPULSION, 0, 0], [0, -_REPULSION / scale, 0]])[..., None, None]
-        tokens = torch.cat([by_head, marks[0].expand(*by_head.shape[:-1], 1)], dim=-1).flatten(3)
-        empty = F.pad(marks[1].expand(3, self.num_heads, 1), (by_head.shape[-1], 0)).flatten()
+        mark, empty = _marks(qkv, self.num_heads, int(by_head.shape[-1]), float(scale), qkv.dtype)
+        tokens = torch.cat([by_head, mark.expand(*by_head.shape[:-1], 1)], dim=-1).flatten(3)
 
         lay_out = _lay_out_any_size if may_vary(*qkv.shape[1:3]) else _lay_out
         laid_out, rows, columns = lay_out(tokens, empty, window, geometry.shift[0] > 0)
@@ -111,21 +110,37 @@ class CentredAttention(nn.Module):
         return f"{self.kind}, heads={self.num_heads}, window={self.geometry.window}"
 
 
+@cached_constant
+def _marks(
+    device: torch.device, heads: int, head_dims: int, scale: float, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    """The last channel of a real token's query, key and value, and a whole empty token."""
+    part = torch.arange(3, device=device).view(3, 1, 1)
+    query, key = ((part == each).to(dtype) for each in (0, 1))
+    empty = F.pad((key * (-_REPULSION / scale)).expand(3, heads, 1), (head_dims, 0))
+    return query * _REPULSION, empty.flatten()
+
+
 def _lay_out(
     tokens: Tensor, empty: Tensor, window: int, shifted: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """A map whose windows all have the full width, and the rows and columns of its real tokens."""
-    slots = [_slots(int(size), window, shifted) for size in tokens.shape[1:3]]
-    rows, columns = (torch.tensor(each, device=tokens.device) for each in slots)
-    laid_out = empty.expand(tokens.shape[0], *(each[-1] + 1 for each in slots), -1).clone()
+    rows, tall = _slots(tokens, int(tokens.shape[1]), window, shifted)
+    columns, wide = _slots(tokens, int(tokens.shape[2]), window, shifted)
+    laid_out = empty.expand(tokens.shape[0], tall, wide, -1).clone()
     laid_out[:, rows[:, None], columns] = tokens
     return laid_out, rows, columns
 
 
-def _slots(length: int, window: int, shifted: bool) -> list[int]:
-    """Where each position goes on an axis whose windows all have the full width."""
+@cached_constant
+def _slots(device: torch.device, length: int, window: int, shifted: bool) -> tuple[Tensor, int]:
+    """Where each position goes on an axis whose windows all have the full width, and its length."""
     widths = centred_windows(length, window, shifted)
-    return [number * window + at for number, width in enumerate(widths) for at in range(width)]
+    runs = [(0, 0)]  # ranges of slots; only a narrow window ends one
+    for number, width in enumerate(widths):
+        start = runs.pop()[0] if runs[-1][1] == number * window else number * window
+        runs.append((start, number * window + width))
+    return torch.cat([torch.arange(*run, device=device) for run in runs]), len(widths) * window
 
 
 def _lay_out_any_size(

@@ -96,7 +96,9 @@ class GroupLinear(nn.Module):
     @property
     def runs_dense(self) -> bool:
         is_narrow = min(self.weight.shape[1:]) * self.orientations < _FOURIER_FROM_CHANNELS
-        return self.mixes and (self.form == "dense" or (self.form == "auto" and is_narrow))
+        # A GPU multiplies faster than it could launch the transform's thirty operators.
+        suits_dense = is_narrow or self.weight.is_cuda
+        return self.mixes and (self.form == "dense" or (self.form == "auto" and suits_dense))
 
     def forward(self, x: Tensor) -> Tensor:
         if self.runs_dense:
@@ -127,6 +129,8 @@ class GroupLinear(nn.Module):
         matrices = self.spectral_matrices().unbind()
         return [
             torch.cat([torch.cat([matrices[self.entries[a][b]] for b in block], 1) for a in block])
+            if len(block) > 1
+            else matrices[self.entries[block[0]][block[0]]]
             for block in self._blocks
         ]
 
