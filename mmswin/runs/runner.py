@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
@@ -20,6 +21,7 @@ from torch import nn
 from mmswin.checkpoint.strict import unwrapped
 from mmswin.errors import MMSwinError, RunError, as_config_error, is_full_disk, require_space
 from mmswin.files import make_folder
+from mmswin.ops import tf32
 from mmswin.runs import preflight
 from mmswin.runs.hooks.resuming import BatchRecordHook
 from mmswin.runs.processes import distributed
@@ -86,6 +88,10 @@ class _QuietRunner(Runner):
         with self.model.gathered(state):
             super().save_checkpoint(*args, **kwargs)
 
+    def resume(self, *args: Any, map_location: Any = "cpu", **kwargs: Any) -> None:
+        """Adam leaves its step counters where they are loaded, and reads each at every step."""
+        super().resume(*args, map_location=map_location, **kwargs)
+
     def dump_config(self) -> None:
         """Left to training, once it starts: a test or a refused run must not replace its config."""
 
@@ -128,7 +134,10 @@ def running(runner: Runner) -> Iterator[None]:
     if runner.rank == 0:
         runner.register_hook(ProgressHook(meter))
     try:
-        yield
+        with tf32.like_convolutions(get_device()) as is_changed:
+            if is_changed:
+                runner.logger.info(tf32.NOTICE)
+            yield
     except MMSwinError:
         raise
     except Exception as error:

@@ -35,13 +35,20 @@ def usable_dtype(name: str = "auto") -> str:
     device = get_device()
     if name == "auto":
         name = "bfloat16" if device == "cpu" else "float16"
-    if (name, device) == ("bfloat16", "cuda") and not torch.cuda.is_bf16_supported():
-        raise ArgumentError("This GPU has no bfloat16. Use --amp float16.")
+    if (name, device) == ("bfloat16", "cuda") and not _gpu_has_bfloat16():
+        raise ArgumentError(
+            f"{torch.cuda.get_device_name()} has no bfloat16 units. Use --amp float16."
+        )
     if (name, device) == ("float16", "cpu") and not hasattr(torch.amp, "GradScaler"):
         raise ArgumentError("float16 on a CPU needs torch 2.3 or later. Use --amp bfloat16.")
     if device not in ("cpu", "cuda"):
         raise ArgumentError(f"--amp is for CUDA and the CPU, not for {device}. Leave it out.")
     return name
+
+
+def _gpu_has_bfloat16() -> bool:
+    """Not ``is_bf16_supported``, which counts emulation: slow, and without fused attention."""
+    return bool(torch.version.hip) or torch.cuda.get_device_capability()[0] >= 8
 
 
 class HalfLayers:

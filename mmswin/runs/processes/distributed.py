@@ -43,6 +43,7 @@ def join(cfg: Config, asked: str) -> None:
     if get_device() == "mps":
         raise ArgumentError("torch cannot run several processes on Apple's GPU. Start only one.")
     if not dist.is_distributed():
+        _require_gpu_for_each()
         env = cfg.get("env_cfg") or {}
         set_multi_processing(**env.get("mp_cfg", {}))  # first, as in the runner
         launchers.tell_mmengine(cfg.launcher)
@@ -53,6 +54,16 @@ def join(cfg: Config, asked: str) -> None:
         # mmengine would set these too, but with a warning.
         os.environ.setdefault("MKL_NUM_THREADS", os.environ.setdefault("OMP_NUM_THREADS", "1"))
         warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+
+
+def _require_gpu_for_each() -> None:
+    """Or the first ranks would wait for others that have failed with "invalid device ordinal"."""
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # torchrun's count on this node
+    if get_device() == "cuda" and processes > (gpus := torch.cuda.device_count()):
+        raise ArgumentError(
+            f"{processes} processes need a GPU each, and this machine shows {gpus}. Start {gpus}, "
+            "or set CUDA_VISIBLE_DEVICES= to run them on the CPU."
+        )
 
 
 def leave_at_exit() -> None:
@@ -95,8 +106,10 @@ def change_once(cfg: ReadableConfig, change: Callable[[], None]) -> None:
     if dist.get_world_size() == 1:
         change()
         return
-    # Reading a large data set can outlast the run's own timeout.
-    waiting_group = torch.distributed.new_group(timeout=_LONGEST_PREPARATION)
+    # Reading a large data set can outlast the run's own timeout. Not on NCCL, which connects at the
+    # first exchange, and waits for that only as long as the run's store does.
+    backend = "gloo" if torch.distributed.is_gloo_available() else None
+    waiting_group = torch.distributed.new_group(timeout=_LONGEST_PREPARATION, backend=backend)
     if dist.is_main_process():
         change()
     settings = [cfg.to_dict()]
@@ -110,7 +123,8 @@ def change_once(cfg: ReadableConfig, change: Callable[[], None]) -> None:
 
 def shares_batch_norm(cfg: Config) -> bool:
     """Whether SyncBN really spans several processes. torch has it for GPUs only."""
-    return cfg.get("launcher", "none") != "none" and get_device() != "cpu"
+    is_one_of_several = cfg.get("launcher", "none") != "none" and launchers.detect() != "none"
+    return is_one_of_several and get_device() != "cpu"
 
 
 def use_sharding(cfg: Config, asked: bool) -> None:

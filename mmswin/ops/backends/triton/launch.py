@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmswin.ops import tf32
 from mmswin.ops.backends.triton import kernels
 from mmswin.ops.backends.triton.layout import Layout
 from mmswin.ops.geometry import WindowGeometry
@@ -33,7 +34,7 @@ class Launcher:
         self.heads = bias_table.shape[1]
         self.windows = batch * rows.windows * columns.windows
         self.layout = Layout.of(geometry, channels // (3 * self.heads), qkv.dtype)
-        if qkv.dtype == torch.float32 and not _is_tf32_allowed():
+        if qkv.dtype == torch.float32 and not tf32.is_allowed_in_products():
             # Three TF32 products give float32's accuracy, as in torch's own fused attention.
             self.layout = replace(self.layout, precision="tf32x3")
         self.block_programs = self.windows * self.heads * self.layout.blocks
@@ -88,11 +89,3 @@ def _sum_by_offset(grad_bias: Tensor, rows: int, columns: int) -> Tensor:
     """
     by_offset = F.fold(grad_bias.flip(2), (2 * rows - 1, 2 * columns - 1), (rows, columns))
     return by_offset.flatten(1).t().contiguous()
-
-
-def _is_tf32_allowed() -> bool:
-    matmul = torch.backends.cuda.matmul
-    # Once the newer setting (torch 2.9) has been used, reading the older one raises.
-    if hasattr(matmul, "fp32_precision"):
-        return bool(matmul.fp32_precision == "tf32")
-    return bool(matmul.allow_tf32)
