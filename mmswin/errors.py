@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 from mmswin.distributions import how_to_compile_mmcv, installed_as
+from mmswin.wording import CALLER, for_caller
 
 
 class MMSwinError(Exception):
@@ -34,6 +35,10 @@ class ConfigError(MMSwinError, ValueError):
 
 class DataError(MMSwinError, ValueError):
     """Images or annotations that are missing or cannot be used."""
+
+
+class ExportError(MMSwinError, RuntimeError):
+    """A model that cannot be exported, or whose export computes something else."""
 
 
 class RunError(MMSwinError, RuntimeError):
@@ -105,3 +110,17 @@ def require_space(error: Exception) -> None:
 
 def is_full_disk(error: BaseException | None) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+@contextmanager
+def naming_keywords() -> Iterator[None]:
+    """Unless a command is running, errors and printed lines name keywords in place of flags."""
+    token = CALLER.set(CALLER.get() or "python")
+    try:
+        yield
+    except MMSwinError as error:
+        if len(error.args) == 1 and isinstance(error.args[0], str):
+            error.args = (for_caller(error.args[0]),)
+        raise
+    finally:
+        CALLER.reset(token)

@@ -39,28 +39,36 @@ def differing_keys(then: Settings, now: Settings) -> list[str]:
     return [key for key in then | now if then.get(key) != now.get(key)]
 
 
-def read_settings(text: object) -> dict[str, Any]:
-    """The plain values in a checkpoint's config, which is parsed and never run."""
+def read_settings(text: object, unknown: object = None) -> Settings:
+    """The values in a checkpoint's config, which is parsed and never run.
+
+    ``unknown`` stands for each value that only running the text could give.
+    """
+    settings: Settings = {}
+
+    def value(node: ast.expr | None) -> Any:
+        match node:
+            case ast.Name(id=name):
+                return settings.get(name, unknown)
+            case ast.List(elts=items):
+                return [value(item) for item in items]
+            case ast.Tuple(elts=items):
+                return tuple(value(item) for item in items)
+            case ast.Dict(keys=keys, values=values):
+                return dict(zip(map(value, keys), map(value, values), strict=True))
+            case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords):
+                return {each.arg or unknown: value(each.value) for each in keywords}
+            case ast.Call(func=ast.Name(id="float"), args=[ast.Constant(value=str(number))]):
+                return float(number)
+        try:
+            return ast.literal_eval(node) if node else unknown
+        except (ValueError, TypeError):
+            return unknown
+
     try:
-        statements = ast.parse(text).body if isinstance(text, str) else []
-        settings: dict[str, Any] = {}
-        for statement in statements:
+        for statement in ast.parse(text).body if isinstance(text, str) else []:
             if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
-                settings[statement.targets[0].id] = _value(statement.value, settings)
-        return settings
-    except (SyntaxError, ValueError, RecursionError):
+                settings[statement.targets[0].id] = value(statement.value)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return {}
-
-
-def _value(node: ast.expr, known: Mapping[str, Any]) -> Any:
-    if isinstance(node, ast.Name):
-        return known.get(node.id)
-    if isinstance(node, ast.List | ast.Tuple):
-        items = [_value(item, known) for item in node.elts]
-        return items if isinstance(node, ast.List) else tuple(items)
-    if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "dict":
-        return {each.arg: _value(each.value, known) for each in node.keywords}
-    try:
-        return ast.literal_eval(node)
-    except (ValueError, TypeError):
-        return None
+    return settings

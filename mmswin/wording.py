@@ -1,9 +1,20 @@
 """Putting users' names into messages, where they must stay one line of plain text."""
 
+import re
 import sys
 from collections.abc import Iterable
+from contextvars import ContextVar
 
 _LONGEST = 200
+# Messages are written with flags. A caller in Python gets them as keywords.
+CALLER: ContextVar[str | None] = ContextVar("caller", default=None)  # "command" or "python"
+_COMMAND = r"`(?:mmswin|pip|conda) [^`]*`"
+_NUMBERS = r"-?\d+(?:\.\d+)?(?:,-?\d+(?:\.\d+)?)*"
+_CHOICES = "all|train|val|test|cpu|none|float16|bfloat16|rescale|ignore|config|data"
+_FLAG = re.compile(
+    rf"{_COMMAND}|(?<![^\s(`])--(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w/\\-]|\.\w)"
+    rf"(?: (?:(?P<numbers>{_NUMBERS})|(?P<choice>{_CHOICES})|(?P<placeholder>[A-Z]+))(?![\w=]))?"
+)
 
 
 def shown(name: object) -> str:
@@ -27,5 +38,29 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip() or repr(error)).splitlines()[0]
 
 
+def for_caller(text: str) -> str:
+    """The text with ``--work-dir DIR`` as ``work_dir=DIR``, if it is for a caller in Python."""
+    return _FLAG.sub(_as_keyword, text) if CALLER.get() == "python" else text
+
+
+def _as_keyword(flag: re.Match[str]) -> str:
+    if not flag["name"]:
+        return flag[0]
+    name = flag["name"].replace("-", "_")
+    if numbers := flag["numbers"]:
+        return f"{name}=[{numbers}]" if "," in numbers else f"{name}={numbers}"
+    if flag["choice"]:
+        return f"{name}={flag['choice']!r}"
+    return f"{name}={flag['placeholder']}" if flag["placeholder"] else name
+
+
+def say(text: str, err: bool = False) -> None:
+    """Print lines of plain text, whatever the names in them and the console's encoding."""
+    stream = sys.stderr if err else sys.stdout
+    text = "".join(letter if letter == "\n" else shown(letter) for letter in for_caller(text))
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
 def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    say(f"warning: {message}", err=True)

@@ -1,6 +1,7 @@
 """Turning a file of any depth and number of bands into the channels that a model takes."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,17 @@ from mmswin.data.images import Header, UnreadableError, read_header, read_pixels
 
 _LUMINANCE = np.array([[0.299], [0.587], [0.114]], np.float32)
 _NO_DATA = -9999  # elevation and satellite products mark their gaps with this, or lower
+_FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)
+AUTO = "auto"
 
 
 def has_data(pixels: np.ndarray) -> np.ndarray:
     return np.isfinite(pixels) & (pixels > np.float32(_NO_DATA))
+
+
+def full_scale_for(brightest: float) -> float:
+    """The usual value for white that holds this one: 1, or the top of 8, 10, 12, 14 or 16 bits."""
+    return next((scale for scale in _FULL_SCALES if scale >= brightest), brightest)
 
 
 class BandReader:
@@ -23,7 +31,7 @@ class BandReader:
         channels: How many to give. Grey is repeated to make 3, and alpha is dropped.
         bands: Which of the file's bands to give, counted from 1 and with alpha as the last.
         value_range: The values of a deep file that become 0 and 255: one pair, or one for each
-            channel. 8-bit files stay as they are.
+            channel. With ``'auto'``, each file's own full scale. 8-bit files stay as they are.
         to_float32: Keep the precision, and values outside the range, instead of rounding to 8 bits.
     """
 
@@ -35,11 +43,25 @@ class BandReader:
         to_float32: bool = False,
     ) -> None:
         self.channels, self.bands = len(bands) if bands else channels, bands
-        self.low, self.high = np.array(value_range, np.float32).reshape(-1, 2).T
+        self.is_auto = isinstance(value_range, str) and value_range == AUTO
+        ends = (0, 65535) if self.is_auto else value_range
+        self.low, self.high = np.array(ends, np.float32).reshape(-1, 2).T
         self.to_float32 = to_float32
 
     def read(self, path: str | Path) -> np.ndarray:
-        return self.scale(self.read_unscaled(path))
+        pixels = self.read_unscaled(path)
+        return self.fitted_to([pixels]).scale(pixels)
+
+    def fitted_to(self, parts: Iterable[np.ndarray]) -> "BandReader":
+        """The reader for the image that these unscaled parts make up."""
+        if not self.is_auto:
+            return self
+        deep = (part for part in parts if part.dtype != np.uint8)
+        tops = (float(part.max(initial=0, where=has_data(part))) for part in deep)
+        fitted = copy.copy(self)
+        fitted.is_auto = False
+        fitted.high = np.array([full_scale_for(max(tops, default=255))], np.float32)
+        return fitted
 
     def misfit(self, header: Header) -> str | None:
         """Why a file cannot give these channels, if it cannot."""
@@ -55,7 +77,10 @@ class BandReader:
         header = read_header(path)
         if reason := self.misfit(header):
             raise UnreadableError(path, reason)
-        pixels = read_pixels(path, header)
+        return self.select(read_pixels(path, header), header)
+
+    def select(self, pixels: np.ndarray, header: Header) -> np.ndarray:
+        """The channels of an image that is no ``misfit``."""
         if self.bands:
             return pixels[..., [band - 1 for band in self.bands]]
         pixels = pixels[..., : header.bands]

@@ -21,11 +21,17 @@ def palette(dataset: Dataset) -> list[Colour]:
         elif dataset.coding and _is_background(dataset, label):
             red = green = blue = 0
         else:
-            shade = (1.0, 0.75, 0.9)[label // 5 % 3]
-            channels = colorsys.hsv_to_rgb(label * _GOLDEN_TURN % 1, 0.85, shade)
-            red, green, blue = (round(255 * channel) for channel in channels)
+            red, green, blue = distinct_colour(label)
         colours.append((red, green, blue))
     return colours
+
+
+def distinct_colour(index: int) -> Colour:
+    """A bright colour, far in hue from those of the indices near it."""
+    shade = (1.0, 0.75, 0.9)[index // 5 % 3]
+    channels = colorsys.hsv_to_rgb(index * _GOLDEN_TURN % 1, 0.85, shade)
+    red, green, blue = (round(255 * channel) for channel in channels)
+    return red, green, blue
 
 
 def _is_background(dataset: Dataset, label: int) -> bool:

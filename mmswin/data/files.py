@@ -18,6 +18,7 @@ from mmswin.wording import listed, shown
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".ppm", ".pgm"),
+    *(".pbm", ".pnm", ".jpe", ".jp2", ".j2k", ".avif", ".tga"),
 )
 IMAGE_WORDS = {"image", "images", "img", "imgs", "jpegimages", "leftimg8bit", "sat"}
 MASK_WORDS = {
@@ -37,7 +38,7 @@ _GLUED = re.compile(
 LISTS_FOLDER = "data_lists"  # in a work folder
 _SKIPPED_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "work_dirs", LISTS_FOLDER)
 # What `predict` and `attention` write, which may lie beside the images that they read.
-_PREDICTIONS = (".pred.png", ".pred.json", ".attention.png", "results.ids.json")
+_PREDICTIONS = (".pred.png", ".pred.json", ".pred.mp4", ".attention.png", "results.ids.json")
 _PREDICTED_LABELS = ".labels.png"  # without its .pred.json, it is a mask like any other
 _Item = TypeVar("_Item")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from mmswin.wording import shown
+from mmswin.wording import say, shown
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 TOPIC_WIDTH = 15
@@ -99,6 +99,10 @@ class Findings:
 
     def has(self, fault: Fault) -> bool:
         return any(problem.fault == fault for problem in self.problems)
+
+    def report(self) -> None:
+        """Say what was decided, and what deserves a look."""
+        say("\n".join([*self.describe_decisions(), *self.describe_problems(WARNING, examples=3)]))
 
     def describe_decisions(self) -> list[str]:
         return [f"{topic + ':':<{TOPIC_WIDTH}}{text}" for topic, text in self.decisions]

@@ -38,11 +38,18 @@ def ids_22k() -> tuple[str, ...]:
     return tuple(ids)
 
 
-def as_ids(names: Sequence[str]) -> Sequence[str]:
-    """WordNet ids for ImageNet-1K's classes as mmpretrain words them. Other names stay."""
+def names_1k() -> tuple[str, ...]:
     from mmpretrain.datasets.categories import IMAGENET_CATEGORIES
 
-    return ids_1k() if tuple(names) == IMAGENET_CATEGORIES else names
+    return IMAGENET_CATEGORIES
+
+
+def as_ids(names: Sequence[str]) -> Sequence[str]:
+    """WordNet ids for ImageNet-1K's classes, known by their first synonyms. Other names stay."""
+    if len(names) != 1000 or is_id(names[0]):
+        return names
+    ours, theirs = ([name.split(",")[0].lower() for name in each] for each in (names, names_1k()))
+    return ids_1k() if ours == theirs else names
 
 
 def is_id(name: str) -> bool:

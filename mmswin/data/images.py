@@ -1,23 +1,32 @@
 """Reading an image file's header or pixels, upright and at full depth."""
 
+import io
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+import simplejpeg
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from mmswin.data import limits, tiff
-from mmswin.errors import DataError, MMSwinError
+from mmswin.errors import ArgumentError, DataError, MMSwinError
 from mmswin.wording import shown
 
+# Images that would be missed if they were passed over in silence.
+UNSUPPORTED_SUFFIXES = (
+    *(".heic", ".heif", ".jxl", ".exr", ".hdr", ".dcm", ".nii", ".czi", ".nd2", ".lif", ".ecw"),
+    *(".sid", ".ntf", ".img", ".vrt", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf"),
+)
 _ORIENTATION = 274
 _CONVERSIONS = {"1": "L", "P": "RGB", "PA": "RGBA", "CMYK": "RGB", "YCbCr": "RGB", "LAB": "RGB"}
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_LOST_BLOCK = bytes(512)  # what a failed copy or a bad sector leaves
+_JPEG2000_SIZE = b"\xff\x4f\xff\x51"  # the segment whose 43rd byte is the bit depth, less one
 
 
 class Header(NamedTuple):
@@ -58,6 +67,8 @@ def reading(path: str | Path) -> Iterator[None]:
         raise
     except UnidentifiedImageError as error:
         reason = "it is no image" if os.path.getsize(path) else "it is empty"
+        if os.fspath(path).lower().endswith(UNSUPPORTED_SUFFIXES):
+            reason = "that format is not supported; convert it to PNG or TIFF"
         raise UnreadableError(path, reason) from error
     except Exception as error:  # decoders raise all kinds, SyntaxError included
         reason = getattr(error, "strerror", None) or f"it is damaged ({shown(error)})"
@@ -81,10 +92,18 @@ def read_header(path: str | Path) -> Header:
         if ending := _ENDINGS.get(header.format):
             file.seek(-len(ending), os.SEEK_END)
             if file.read() != ending:  # cut short, or with a camera's extras behind it
-                Image.open(file).load()
+                _require_whole(file, header)
     if header.orientation >= 5:
         return header._replace(width=header.height, height=header.width)
     return header
+
+
+def _require_whole(file: BinaryIO, header: Header) -> None:
+    image = Image.open(file)
+    # Opening stops where a JPEG's pixels begin, after any thumbnail. Zeros would decode as pixels.
+    if header.format == "JPEG" and _ENDINGS["JPEG"] not in file.read():
+        raise ValueError("the file is truncated, or ends in zeros")
+    image.load()
 
 
 def _pillow_header(image: Image.Image) -> Header:
@@ -92,8 +111,7 @@ def _pillow_header(image: Image.Image) -> Header:
     has_alpha = mode.endswith("A")
     bands = Image.getmodebands(mode) - has_alpha
     is_deep = mode.startswith(("I", "F"))
-    # Pillow would drop the low byte of 16-bit colour.
-    is_deep_colour = not is_deep and image.format == "PNG" and ";16" in str(image.tile[0][3])  # type: ignore[attr-defined]
+    is_deep_colour = not is_deep and _has_low_bytes(image)
     return Header(
         *image.size,
         bands,
@@ -103,6 +121,14 @@ def _pillow_header(image: Image.Image) -> Header:
         "JPEG" if image.format == "MPO" else str(image.format),
         "opencv" if is_deep_colour else "pillow",
     )
+
+
+def _has_low_bytes(image: Any) -> bool:
+    """Whether it is colour of more than 8 bits, which Pillow would cut down to 8."""
+    if image.format == "JPEG2000":
+        image.fp.seek(0)
+        return image.fp.read(2**20).partition(_JPEG2000_SIZE)[2][38:39] > b"\7"
+    return image.format == "PNG" and ";16" in str(image.tile[0][3])
 
 
 def _orientation(block: bytes | None) -> int:
@@ -141,11 +167,42 @@ def read_pixels(path: str | Path, header: Header | None = None) -> np.ndarray:
                 raise UnreadableError(path, "it is damaged")
             pixels = decoded[..., [2, 1, 0, 3][: 3 + header.has_alpha]]
         else:
+            if header.format == "JPEG":
+                _require_no_lost_block(Path(path).read_bytes())
             with Image.open(path) as image:
-                image.info.pop("transparency", None)
-                mode = _CONVERSIONS.get(image.mode)
-                pixels = np.atleast_3d(np.array(image.convert(mode) if mode else image))
+                pixels = _as_array(image)
     return upright(pixels, header.orientation)
+
+
+def _require_no_lost_block(jpeg: bytes) -> None:
+    """Pillow decodes zeros without a word. A flat area may be zeros too, so libjpeg is asked."""
+    image = io.BytesIO(jpeg)
+    Image.open(image)
+    if _LOST_BLOCK in image.read().partition(_ENDINGS["JPEG"])[0]:
+        simplejpeg.decode_jpeg(jpeg, strict=True)
+
+
+def _as_array(image: Image.Image) -> np.ndarray:
+    image.info.pop("transparency", None)
+    mode = _CONVERSIONS.get(image.mode)
+    return np.atleast_3d(np.array(image.convert(mode) if mode else image))
+
+
+def pixels_of(image: Image.Image | np.ndarray) -> tuple[np.ndarray, Header]:
+    """What ``read_pixels`` and ``read_header`` would give for this image, saved as a file."""
+    if isinstance(image, Image.Image):
+        with reading("the PIL image"):
+            image = _as_array(ImageOps.exif_transpose(image))
+    if image.ndim not in (2, 3) or not image.size or image.dtype.kind not in "buif":
+        raise ArgumentError(
+            "An image array has numbers in the shape [height, width] or [height, width, bands]; "
+            f"got {image.dtype} in the shape {list(image.shape)}."
+        )
+    pixels = np.atleast_3d(image.astype(np.uint8) * 255 if image.dtype == bool else image)
+    height, width, bands = pixels.shape
+    is_deep = pixels.dtype != np.uint8
+    has_alpha = bands in (2, 4) and not is_deep
+    return pixels, Header(width, height, bands - has_alpha, has_alpha, is_deep, 1, "array", "")
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmswin.data.bands import BandReader, has_data
+from mmswin.data.bands import BandReader, full_scale_for, has_data
 from mmswin.data.dataset import Dataset, Sample
 from mmswin.errors import DataError
 from mmswin.wording import shown
@@ -15,7 +15,6 @@ Range = tuple[float, float]
 _IMAGES = 64
 _PIXELS_PER_IMAGE = 2**14
 _DECODED_PIXELS = 2**28  # in all, so that a set of huge images is not read 64 times
-_FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)
 _OUTLIERS = 0.1  # percent at each end, such as hot pixels
 
 
@@ -36,7 +35,7 @@ def full_scale(dataset: Dataset, reader: BandReader) -> Range:
     """Black and white in the deep files, so that they can stand beside 8-bit ones."""
     deep = [sample for sample in dataset.samples if sample.header.is_deep]
     top = max(float(band.max()) for band in _values_by_band(dataset.root, deep, reader))
-    return 0, next((scale for scale in _FULL_SCALES if scale >= top), top)
+    return 0, full_scale_for(top)
 
 
 def _values_by_band(root: Path, samples: Sequence[Sample], reader: BandReader) -> list[np.ndarray]:

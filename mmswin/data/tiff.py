@@ -13,9 +13,10 @@ from mmswin.errors import SetupError
 from mmswin.wording import shown
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_BITS, _ORIENTATION, _SAMPLES, _PLANES, _FORMAT = 258, 274, 277, 284, 339
+_BITS, _COMPRESSION, _ORIENTATION, _SAMPLES, _PLANES, _FORMAT = 258, 259, 274, 277, 284, 339
 _STRIPS, _TILES = (273, 279), (324, 325)  # each: where the pieces start, and their lengths
 _ALPHA = (1, 2)
+_PLACEMENTS = (33922, 34264)  # GeoTIFF's tie points, and its transformation
 
 
 def is_plain(image: Any, file_size: int) -> bool:
@@ -27,6 +28,8 @@ def is_plain(image: Any, file_size: int) -> bool:
     is_unsigned = set(tags.get(_FORMAT, (1,))) == {1}
     if samples == 1:
         is_exact = bits <= 16 if is_unsigned else image.mode == "F"
+        # Pillow's own decoder, which takes uncompressed files, misreads a deep plane.
+        is_exact &= bits <= 8 or tags.get(_PLANES, 1) == 1 or tags.get(_COMPRESSION, 1) != 1
     else:
         is_whole = samples == len(image.getbands()) and image.mode != "RGBX"
         is_exact = is_whole and bits == 8 and is_unsigned and tags.get(_PLANES, 1) == 1
@@ -72,6 +75,11 @@ def describe(path: str | Path) -> tuple[int, int, int, bool, bool, int]:
         orientation = int(page.tags.valueof(_ORIENTATION, 1))
         orientation = orientation if orientation in range(1, 9) else 1
         return shape[1], shape[0], bands - has_alpha, has_alpha, is_deep, orientation
+
+
+def is_georeferenced(path: str | Path) -> bool:
+    with tifffile.TiffFile(path) as file:
+        return any(tag in file.pages.first.tags for tag in _PLACEMENTS)
 
 
 def decode(path: str | Path) -> np.ndarray:

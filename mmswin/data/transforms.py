@@ -28,9 +28,9 @@ class LoadImage(BandReader):
 
     def for_pipeline(self, pixels: np.ndarray) -> np.ndarray:
         """What ``read`` gave, as OpenMMLab holds it: three channels as BGR, one without an axis."""
-        if self.channels in (1, 3):
-            pixels = pixels[..., 0] if self.channels == 1 else pixels[..., ::-1]
-        return np.ascontiguousarray(pixels)
+        if self.channels == 3:  # many times faster than copying a reversed view
+            return cv2.cvtColor(np.ascontiguousarray(pixels), cv2.COLOR_RGB2BGR)
+        return np.array(pixels[..., 0] if self.channels == 1 else pixels, order="C")
 
 
 @TRANSFORMS.register_module()
