@@ -22,6 +22,8 @@ _REPAIR_MODULES = (
     "resumed_config",
     "mmpretrain_import",
     "cpu_process_group",
+    "default_scope",
+    "one_logit_tta",
 )
 _applied: list[str] = []
 _is_active = False
@@ -29,7 +31,8 @@ _is_active = False
 
 def known_repairs() -> list[Repair]:
     """Every repair there is, whether or not this environment needs it."""
-    return [import_module(f"{__name__}.repairs.{name}").REPAIR for name in _REPAIR_MODULES]
+    modules = [import_module(f"{__name__}.repairs.{name}") for name in _REPAIR_MODULES]
+    return [one for each in modules for one in getattr(each, "REPAIRS", None) or [each.REPAIR]]
 
 
 def activate() -> None:
