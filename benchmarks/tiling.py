@@ -24,10 +24,7 @@ from PIL import Image
 
 from mmswin.cli.scenes import CLASSES, SIDE
 
-MODELS = {
-    "detection": ("cascade-mask-rcnn_swin-micro_fpn_shapes", "iter_300.pth"),
-    "segmentation": ("upernet_swin-micro_shapes", "iter_800.pth"),
-}
+MODELS = ("detection", "segmentation")
 ACROSS, ZOOM = 10, 8
 CASES = [  # the model, the file, and how many scenes lie along its side
     ("segmentation", ".png", 10),
@@ -40,8 +37,7 @@ CASES = [  # the model, the file, and how many scenes lie along its side
 
 def predict(demo: Path, model: str, *arguments: object) -> Any:
     """Run the command, and return the resources that it used."""
-    config, checkpoint = MODELS[model]
-    command = [sys.executable, "-m", "mmswin", "predict", config, demo / model / checkpoint]
+    command = [sys.executable, "-m", "mmswin", "predict", demo / model]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen([str(part) for part in (*command, *arguments)], **quiet)  # type: ignore[call-overload]
     _, status, usage = os.wait4(process.pid, 0)
@@ -97,16 +93,16 @@ def accuracy(demo: Path, scratch: Path) -> None:
     truth["images"] = [{"id": 1, "height": labels.shape[0], "width": labels.shape[1]}]
     runs = {
         "Scene by scene": [scenes / "images/val"],
-        "Mosaic, in tiles": [file],
+        "Mosaic, in tiles": [file, "--tile", SIDE],
     }
     print("| | Box AP | Mask AP | mIoU |\n|---|--:|--:|--:|")
     for index, (title, arguments) in enumerate(runs.items()):
         out = scratch / str(index)
         for model in MODELS:
-            predict(demo, model, *arguments, "--out", out, "--cfg-options", f"data_root={scenes}")
-        results = json.loads((out / "results.coco.json").read_text())
+            predict(demo, model, *arguments, "--out", out / model)
+        results = json.loads((out / "detection/results.coco.json").read_text())
         results = results if file in arguments else in_mosaic(results, labels.shape)
-        found = mosaic(list(out.glob("*.labels.png")))
+        found = mosaic(list(out.glob("segmentation/*.labels.png")))
         ious = [
             ((found == label) & (labels == label)).sum()
             / ((found == label) | (labels == label)).sum()

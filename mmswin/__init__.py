@@ -5,6 +5,7 @@ so that the command line and the start-up hook stay quick.
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -17,31 +18,41 @@ if TYPE_CHECKING:
     from mmswin.equivariant.swin import EquivariantSwinV2 as EquivariantSwinV2
     from mmswin.equivariant.vit import EquivariantViT as EquivariantViT
     from mmswin.export import export_onnx as export_onnx
+    from mmswin.inference.result import Result as Result
+    from mmswin.model import Model as Model
+    from mmswin.model import load as load
+    from mmswin.model import train as train
     from mmswin.ops import WindowGeometry as WindowGeometry
     from mmswin.ops import window_attention as window_attention
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "DeiT": "mmswin.backbones",
     "EquivariantSwin": "mmswin.equivariant.swin",
     "EquivariantSwinV2": "mmswin.equivariant.swin",
     "EquivariantViT": "mmswin.equivariant.vit",
+    "Model": "mmswin.model",
+    "Result": "mmswin.inference.result",
     "SwinTransformer": "mmswin.backbones",
     "SwinTransformerV2": "mmswin.backbones",
     "WindowGeometry": "mmswin.ops",
     "export_onnx": "mmswin.export",
+    "load": "mmswin.model",
     "load_backbone": "mmswin.backbones",
     "swap_backbone": "mmswin.compare",
+    "train": "mmswin.model",
     "window_attention": "mmswin.ops",
 }
 __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mmswin' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"{__name__}.{name}"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module 'mmswin' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

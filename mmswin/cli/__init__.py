@@ -15,6 +15,7 @@ from mmswin import distributions
 from mmswin.cli import commands, console
 from mmswin.cli.options import spell_out
 from mmswin.errors import MMSwinError, reporting_full_disk
+from mmswin.wording import CALLER
 
 _PANEL_ORDER = ("Run", "Checkpoints", "Environment")
 
@@ -26,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that its encoding lacks
     arguments = spell_out(sys.argv[1:] if arguments is None else arguments)
     rank = console.rank_in_run(arguments)
+    caller = CALLER.set("command")
     try:
         with console.leaving_it_to_rank_zero(rank), reporting_full_disk():
             _build_app()(args=arguments, prog_name="mmswin")
@@ -37,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         where = f"In rank {rank}: " if rank else ""
         typer.echo(f"{typer.style('error:', fg='red', bold=True)} {where}{message}", err=True)
         sys.exit(1)
+    finally:
+        CALLER.reset(caller)
 
 
 def _print_version(wanted: bool) -> None:

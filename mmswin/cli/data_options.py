@@ -2,20 +2,16 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from mmswin.config.adaptation.options import Norm, Normalize
 from mmswin.data.options import Crowds, DrawnOn, Layout, SplitBy, WrongSizes
 from mmswin.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from mmswin.data.findings import Findings
 
 _READING, _ADAPTING = "Reading the data", "Adapting the config to the data"
 
@@ -120,19 +116,3 @@ def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def _plain(value: Any) -> Any:
     return None if value == [] else getattr(value, "value", value)
-
-
-def report(findings: "Findings") -> None:
-    """Say what was decided, and what deserves a look."""
-    say(
-        "\n".join(
-            [*findings.describe_decisions(), *findings.describe_problems("warning", examples=3)]
-        )
-    )
-
-
-def say(text: str) -> None:
-    """Once, although each GPU has a process. They have not met yet, so the launcher is asked."""
-    ranks = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
-    if all(os.environ.get(name, "0") == "0" for name in ranks):
-        typer.echo(text)

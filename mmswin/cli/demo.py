@@ -14,9 +14,9 @@ from PIL import Image
 from mmswin.config import toolboxes
 from mmswin.config.text import saved_path
 from mmswin.files import make_folder
+from mmswin.model import train
 from mmswin.runs.config import load_config
 from mmswin.runs.hooks.signals import Interrupted
-from mmswin.runs.training import train
 
 _TRAINING_SCENES, _HELD_OUT_SCENES, _PICTURES = 600, 60, 4
 
@@ -49,9 +49,6 @@ def run_demo(work_dir: Path, steps: int | None, say: Callable[[str], None]) -> N
         toolboxes.require(toolbox)
     # These need the packages that come with the toolboxes.
     from mmswin.cli import scenes
-    from mmswin.inference.predictor import Predictor
-    from mmswin.inference.sources import find_images
-    from mmswin.inference.writing import Options, predict
 
     started = time.monotonic()
     data = work_dir / "scenes"
@@ -59,7 +56,7 @@ def run_demo(work_dir: Path, steps: int | None, say: Callable[[str], None]) -> N
     say(f"Drawing {_TRAINING_SCENES} training and {_HELD_OUT_SCENES} held-out scenes in {data}")
     scenes.write_scenes(data, "train", _TRAINING_SCENES, seed=0)
     scenes.write_scenes(data, "val", _HELD_OUT_SCENES, seed=1)
-    samples = find_images(sorted(data.glob("images/val/*.png"))[:_PICTURES])
+    samples = sorted(data.glob("images/val/*.png"))[:_PICTURES]
 
     results, pictures = [], []
     for part in _PARTS:
@@ -67,35 +64,27 @@ def run_demo(work_dir: Path, steps: int | None, say: Callable[[str], None]) -> N
         options: dict[str, object] = {"data_root": str(data)}
         if steps:
             options["train_cfg.max_iters"] = steps
-        cfg = load_config(part.config, options, work_dir / part.folder)
+        folder = work_dir / part.folder
+        saved = saved_path(load_config(part.config, options, folder))
         try:
             with redirect_stdout(io.StringIO()):  # the work folder's log has it all
-                trained = train(cfg, overwrite=saved_path(cfg).is_file())  # only an earlier demo
-                predictor = Predictor(cfg, str(trained.checkpoint))
+                is_demo = saved.is_file()  # only an earlier demo is overwritten
+                model = train(part.config, work_dir=folder, cfg_options=options, overwrite=is_demo)
         except Interrupted:
-            resume = shlex.join(["mmswin", "train", str(saved_path(cfg)), "--resume"])
+            resume = shlex.join(["mmswin", "train", str(saved), "--resume"])
             say(f"Stopped. `mmswin demo` starts afresh, and `{resume}` finishes this model.")
             raise
         # COCO's evaluator reports nothing for a model that finds nothing.
-        scores = [form.format(trained.metrics.get(key, 0.0)) for key, form in part.metrics.items()]
+        scores = [form.format(model.metrics.get(key, 0.0)) for key, form in part.metrics.items()]
         results.append(f"  {part.title:<20}{', '.join(scores)}")
-        out = work_dir / part.folder / "predictions"
-        outcomes = predict(predictor, samples, out, Options(score_threshold=0.5))
-        pictures.append([done.picture for done in outcomes])
+        found = model.stream(samples, score_thr=0.5)
+        pictures.append([result.save(folder / "predictions") for result in found])
 
     sheet = work_dir / "predictions.png"
-    rows = [np.hstack([np.array(Image.open(file)) for file in row if file]) for row in pictures]
+    rows = [np.hstack([np.array(Image.open(file)) for file in row]) for row in pictures]
     Image.fromarray(np.vstack(rows)).save(sheet)
     background = np.mean([np.array(Image.open(file)) == 0 for file in data.glob("labels/val/*")])
-    again = [
-        "mmswin",
-        "predict",
-        part.config,
-        trained.checkpoint,
-        next(iter(samples)),
-        "--out",
-        "predictions",
-    ]
+    again = ["mmswin", "predict", folder, samples[0]]
     say(
         "\n".join(
             ["", f"On the held-out scenes, after {time.monotonic() - started:.0f} s:", *results]

@@ -12,9 +12,6 @@ import typer
 ConfigArgument = Annotated[
     str, typer.Argument(metavar="CONFIG", help="A config file, or a name from `mmswin list`.")
 ]
-CheckpointArgument = Annotated[
-    str, typer.Argument(metavar="CHECKPOINT", help="The whole model's weights: a file or a URL.")
-]
 WorkDirOption = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="For logs and checkpoints. Default: work_dirs/CONFIG."),

@@ -1,8 +1,12 @@
 """Finding the parts of a config that depend on its data, in any toolbox's layout."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from mmengine.registry import DATASETS
+
+from mmswin.data import imagenet
 from mmswin.settings import Settings, kind, nested, nested_dicts
 
 SPLITS = ("train", "val", "test")
@@ -54,3 +58,37 @@ def remove_steps(pipeline: Any, is_unwanted: Callable[[Settings], bool]) -> list
 def preprocessor(cfg: Any) -> Settings | None:
     """The model's data preprocessor, or else the one that mmpretrain's configs put beside it."""
     return cfg["model"].get("data_preprocessor") or cfg.get("data_preprocessor")
+
+
+def test_dataset(cfg: Any) -> Settings:
+    """The outermost of the test split's data sets that has a pipeline; empty if none has."""
+    return next(
+        (each for each in nested_dicts(cfg.get("test_dataloader")) if "pipeline" in each), {}
+    )
+
+
+def test_pipeline(cfg: Any) -> list[Settings]:
+    return test_dataset(cfg).get("pipeline", [])
+
+
+def reads_files(cfg: Any) -> bool:
+    """Data sets such as CIFAR hold their pixels, in an order of channels that only they know."""
+    return any(word in kind(step) for step in test_pipeline(cfg)[:1] for word in ("Load", "Read"))
+
+
+def dataset_metainfo(cfg: Any) -> Settings:
+    """What the test data set says of its classes, without a look at any file."""
+    if not test_dataset(cfg):
+        return {}
+    settings = innermost_dataset(cfg["test_dataloader"])
+    with DATASETS.switch_scope_and_registry(cfg.get("default_scope")) as registry:
+        built = settings["type"]
+        built = registry.get(built) if isinstance(built, str) else built
+    given = {key: settings[key] for key in ("classes", "reduce_zero_label") if key in settings}
+    metainfo = {**getattr(built, "METAINFO", {}), **(settings.get("metainfo") or {}), **given}
+    if built is imagenet.ImageNet22K:
+        metainfo["classes"] = imagenet.ids_22k()
+    if "reduce_zero_label" not in given and hasattr(built, "get_label_map"):  # mmseg's
+        default = inspect.signature(built).parameters.get("reduce_zero_label")
+        metainfo["reduce_zero_label"] = bool(default and default.default)
+    return metainfo

@@ -1,6 +1,6 @@
 """ONNX files that are right at every size. ONNX itself is loaded on first use."""
 
-from mmswin.export.errors import ExportError
+from mmswin.errors import ExportError
 from mmswin.export.job import export_onnx
 from mmswin.export.masks import paste_masks
 

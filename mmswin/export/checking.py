@@ -1,15 +1,16 @@
 """Running an exported model in ONNX Runtime against the eager one, at shapes it never saw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from mmswin.export.errors import ExportError, brief
+from mmswin.errors import ExportError
 from mmswin.export.graphs import Graph, Mismatch
 from mmswin.export.recording import INPUT
+from mmswin.wording import first_line
 
 Shape = tuple[int, int, int]  # batch, height, width
 
@@ -17,6 +18,7 @@ RECORDED: Shape = (1, 224, 224)
 CHECKED: tuple[Shape, ...] = ((2, 224, 224), (1, 256, 320), (1, 201, 333))
 # Maps smaller than a window, down to one cell, and a long one. Not every model takes these.
 EXTREMES: tuple[Shape, ...] = ((3, 70, 13), (1, 35, 1030))
+WHOLE_IMAGES: tuple[Shape, ...] = ((1, 480, 640), (1, 333, 201), (1, 57, 90))
 
 
 def noise(channels: int, shape: Shape) -> Tensor:
@@ -33,12 +35,14 @@ def run_eager(graph: Graph, image: Tensor) -> Sequence[Tensor]:
         raise
     except Exception as error:  # whatever the model raises
         raise ExportError(
-            f"This {name} itself fails on {list(image.shape)} images: {brief(error)}. If it takes "
-            "one size only, export it with that size (--size)."
+            f"This {name} itself fails on {list(image.shape)} images: {first_line(error)}\n"
+            "If it takes one size only, export it with that size (--size)."
         ) from error
 
 
-def check(proto: Any, graph: Graph, channels: int, shapes: Sequence[Shape]) -> dict[Shape, float]:
+def check(
+    proto: Any, graph: Graph, images: Callable[[Shape], Tensor], shapes: Sequence[Shape]
+) -> dict[Shape, float]:
     """The largest error at each shape that the model takes. Raises if one is too large."""
     errors: dict[Shape, float] = {}
     variants = graph.variants()
@@ -48,7 +52,7 @@ def check(proto: Any, graph: Graph, channels: int, shapes: Sequence[Shape]) -> d
         with _with_values(proto, graph, values):
             session = _session(proto, graph)
             for shape in chosen:
-                image = noise(channels, shape)
+                image = images(shape)
                 try:
                     expected = run_eager(graph, image)
                 except ExportError:
@@ -70,7 +74,7 @@ def _compare(session: Any, graph: Graph, image: Tensor, expected: Sequence[Tenso
         try:
             actual = session.run(None, {INPUT: image.numpy()})
         except Exception as error:  # ONNX Runtime's classes have no common base
-            raise Mismatch(f"fails ({brief(error)})") from error
+            raise Mismatch(f"fails ({first_line(error)})") from error
         return graph.difference([torch.from_numpy(each) for each in actual], expected)
     except Mismatch as mismatch:
         raise ExportError(
@@ -103,7 +107,7 @@ def _session(proto: Any, graph: Graph) -> Any:
     except Exception as error:
         raise ExportError(
             f"ONNX Runtime cannot load the export of this {type(graph.model).__name__}: "
-            f"{brief(error)}."
+            f"{first_line(error)}"
         ) from error
 
 
@@ -113,11 +117,11 @@ def _with_values(proto: Any, graph: Graph, values: dict[str, float]) -> Iterator
     from onnx.numpy_helper import from_array
 
     def assign(name: str, value: Tensor) -> None:
-        setattr(graph, name, value)
+        graph.get_buffer(name).copy_(value)
         constant = next(each for each in proto.graph.initializer if each.name == name)
         constant.CopyFrom(from_array(value.numpy(), name))
 
-    before = {name: graph.get_buffer(name) for name in values}
+    before = {name: graph.get_buffer(name).clone() for name in values}
     for name, value in values.items():
         assign(name, torch.full_like(before[name], value))
     yield

@@ -8,8 +8,9 @@ from mmengine.model import is_model_wrapper
 from torch import nn
 
 from mmswin.equivariant.swin.linear import GroupLinear
-from mmswin.export.errors import ExportError, brief
+from mmswin.errors import ExportError
 from mmswin.ops import WindowGeometry
+from mmswin.wording import first_line
 
 
 def for_inference(module: nn.Module) -> nn.Module:
@@ -20,7 +21,7 @@ def for_inference(module: nn.Module) -> nn.Module:
         model = deepcopy(module).to("cpu").float()
     except Exception as error:  # whatever the module's attributes raise
         raise ExportError(
-            f"Cannot copy the {type(module).__name__} to the CPU: {brief(error)}."
+            f"Cannot copy the {type(module).__name__} to the CPU: {first_line(error)}"
         ) from error
     model.eval()  # which returns nothing in the built-in Swin
     each: Any

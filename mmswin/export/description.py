@@ -11,6 +11,16 @@ from mmswin.export.graphs import Graph
 
 # Whether the channels are reversed, in mmengine's and mmdet's, mmseg's and mmpretrain's words.
 _REVERSES = ("_channel_conversion", "channel_conversion", "to_rgb")
+_NORMALISED = (
+    "The input is float32 [batch, channels, height, width]. Prepare it as in training: take the "
+    "metadata's bands and scale its value_range to 0-255, if it has them; resize as its pipeline "
+    "says, put the channels in channel_order, and compute (pixel - mean) / std. Do not pad it. The "
+    "metadata's values are JSON."
+)
+_END_TO_END = (
+    "The input is one 8-bit RGB image, [height, width, 3], of any size. The outputs are in its "
+    "pixels, and labels count the metadata's classes from 0. The metadata's values are JSON."
+)
 
 
 def describe(graph: Graph) -> dict[str, Any]:
@@ -54,11 +64,6 @@ def in_channels(model: nn.Module) -> int:
 def attach(proto: Any, described: Mapping[str, Any]) -> None:
     """Every value is stored as JSON."""
     proto.producer_name, proto.producer_version = "mmswin", mmswin.__version__
-    proto.doc_string = (
-        "The input is float32 [batch, channels, height, width]. Prepare it as in training: take "
-        "the metadata's bands and scale its value_range to 0-255, if it has them; resize as its "
-        "pipeline says, put the channels in channel_order, and compute (pixel - mean) / std. Do "
-        "not pad it. The metadata's values are JSON."
-    )
+    proto.doc_string = _END_TO_END if described.get("end_to_end") else _NORMALISED
     for key, value in described.items():
         proto.metadata_props.add(key=key, value=json.dumps(value, default=str))

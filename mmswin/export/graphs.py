@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmswin.export.errors import ExportError
+from mmswin.errors import ExportError
 from mmswin.ops.tracing import smaller
 
 TOLERANCE = 1e-3
@@ -132,20 +132,3 @@ class Segmentor(Graph):
 def pad_to_multiple(image: Tensor, multiple: int, value: float) -> Tensor:
     rows, columns = (-side % multiple for side in image.shape[2:])
     return F.pad(image, (0, columns, 0, rows), value=value)
-
-
-def graph_for(model: nn.Module) -> Graph:
-    # By name, so that no toolbox is imported for a model of another.
-    bases = {(base.__module__.partition(".")[0], base.__name__) for base in type(model).__mro__}
-    if ("mmdet", "BaseDetector") in bases:
-        from mmswin.export.detection.graph import Detector
-
-        return Detector(model)
-    if ("mmseg", "BaseSegmentor") in bases:
-        if ("mmseg", "EncoderDecoder") not in bases or isinstance(model.decode_head, nn.ModuleList):
-            raise ExportError(
-                f"Cannot export a {type(model).__name__}. Segmentors must be an EncoderDecoder "
-                "with one decode head, such as UperNet."
-            )
-        return Segmentor(model)
-    return Classifier(model) if ("mmpretrain", "ImageClassifier") in bases else Graph(model)

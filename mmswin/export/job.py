@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,12 +13,13 @@ from torch import nn
 
 from mmswin.backbones import arguments
 from mmswin.equivariant.vit import EquivariantViT
-from mmswin.errors import ArgumentError
+from mmswin.errors import ArgumentError, ExportError
 from mmswin.export import checking, copies, recording
 from mmswin.export.checking import Shape
 from mmswin.export.description import attach, describe, in_channels
-from mmswin.export.errors import ExportError
-from mmswin.export.graphs import graph_for
+from mmswin.export.end_to_end import INPUT_AXES, Preparation, end_to_end, picture
+from mmswin.export.graphs import Classifier, Graph, Segmentor
+from mmswin.files import replacing
 
 
 class Exported(NamedTuple):
@@ -53,25 +55,53 @@ def export_onnx(
         )
     path = Path(path).expanduser()
     fixed = _fixed_size(module) if size is None else arguments.pair("size", size)
-    recording.require_onnx()
-    with _draft_of(path) as draft, _plain_inference():
-        eager = graph_for(copies.for_inference(module)).eval()
-        described = {**describe(eager), **(metadata or {})}
-        channels = in_channels(eager.model)
-        image = checking.noise(channels, (1, *fixed) if fixed else checking.RECORDED)
-        example = checking.run_eager(eager, image)
-        outputs = recording.at_one_size(eager.axes(example)) if fixed else eager.axes(example)
+    with _exporting(path):
+        proto, described, errors = _checked(module, fixed)
+        return _write(proto, path, {**described, **(metadata or {})}, errors)
 
-        graph = graph_for(copies.for_recording(eager.model)).eval()
-        proto = recording.record(graph, image, outputs, any_size=not fixed)
-        recording.declare_sizes(proto, outputs, example)
-        attach(proto, described)
-        shapes = [(n, *fixed) for n in (2, 1, 3)] if fixed else checking.CHECKED + checking.EXTREMES
-        errors = checking.check(proto, eager, channels, shapes)
-        with draft.open("wb") as file:
-            file.write(proto.SerializeToString())
-            file.flush()
-            os.fsync(file.fileno())
+
+def export_end_to_end(
+    module: nn.Module, path: Path, preparation: Preparation, metadata: Mapping[str, Any]
+) -> Exported:
+    """Write a file that prepares its image too, once the plain file has passed its finer check."""
+    with _exporting(path):
+        eager = end_to_end(_graph_for(copies.for_inference(module)), preparation).eval()
+        _checked(module, _fixed_size(module))
+        image = picture(checking.RECORDED)
+        graph = end_to_end(_graph_for(copies.for_recording(eager.model)), preparation).eval()
+        example = checking.run_eager(eager, image)
+        proto = recording.record(graph, image, INPUT_AXES, eager.axes(example))
+        recording.declare_sizes(proto, eager.axes(example), example)
+        errors = checking.check(proto, eager, picture, checking.WHOLE_IMAGES)
+        described = {"task": eager.task, "end_to_end": True, **eager.describe(), **metadata}
+        return _write(proto, path, described, errors)
+
+
+def _checked(
+    module: nn.Module, fixed: tuple[int, int] | None
+) -> tuple[Any, dict[str, Any], dict[Shape, float]]:
+    """The ONNX model of a module, what the module says of itself, and the errors of the check."""
+    eager = _graph_for(copies.for_inference(module)).eval()
+    described = describe(eager)
+    noise = partial(checking.noise, in_channels(eager.model))
+    image = noise((1, *fixed) if fixed else checking.RECORDED)
+    example = checking.run_eager(eager, image)
+    outputs = recording.at_one_size(eager.axes(example)) if fixed else eager.axes(example)
+
+    graph = _graph_for(copies.for_recording(eager.model)).eval()
+    axes = ("batch",) if fixed else ("batch", None, "height", "width")
+    proto = recording.record(graph, image, axes, outputs)
+    recording.declare_sizes(proto, outputs, example)
+    shapes = [(n, *fixed) for n in (2, 1, 3)] if fixed else checking.CHECKED + checking.EXTREMES
+    return proto, described, checking.check(proto, eager, noise, shapes)
+
+
+def _write(
+    proto: Any, path: Path, described: dict[str, Any], errors: dict[Shape, float]
+) -> Exported:
+    attach(proto, described)
+    with replacing(path) as file:
+        file.write_bytes(proto.SerializeToString())
     declared = {
         each.name: [dim.dim_param or dim.dim_value for dim in each.type.tensor_type.shape.dim]
         for each in (*proto.graph.input, *proto.graph.output)
@@ -80,10 +110,20 @@ def export_onnx(
 
 
 @contextmanager
-def _plain_inference() -> Iterator[None]:
-    """The same, whichever modes the caller is in."""
-    with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
-        yield
+def _exporting(path: Path) -> Iterator[None]:
+    """A bad path fails at once. The result is the same whichever modes the caller is in."""
+    recording.require_onnx()
+    try:
+        if path.is_dir():
+            raise ExportError(f"{path} is a folder. Name the file, such as {path / 'model.onnx'}.")
+        if path.exists() and path.suffix.lower() != ".onnx":
+            raise ExportError(f"{path} exists, and is not an .onnx file. Choose another name.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+        with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            yield
+    except OSError as error:
+        raise ExportError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def _fixed_size(module: nn.Module) -> tuple[int, int] | None:
@@ -91,18 +131,18 @@ def _fixed_size(module: nn.Module) -> tuple[int, int] | None:
     return None if vit is None else (vit.design.img_size, vit.design.img_size)
 
 
-@contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
-    """A file that takes the place of ``path`` if the block succeeds. A bad path fails at once."""
-    try:
-        if path.is_dir():
-            raise ExportError(f"{path} is a folder. Name the file, such as {path / 'model.onnx'}.")
-        if path.exists() and path.suffix.lower() != ".onnx":
-            raise ExportError(f"{path} exists, and is not an .onnx file. Choose another name.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".exporting-", dir=path.parent) as staging:
-            draft = Path(staging, path.name)
-            yield draft
-            draft.replace(path)
-    except OSError as error:
-        raise ExportError(f"Cannot write {path}: {error.strerror or error}.") from error
+def _graph_for(model: nn.Module) -> Graph:
+    # By name, so that no toolbox is imported for a model of another.
+    bases = {(base.__module__.partition(".")[0], base.__name__) for base in type(model).__mro__}
+    if ("mmdet", "BaseDetector") in bases:
+        from mmswin.export.detection.graph import Detector
+
+        return Detector(model)
+    if ("mmseg", "BaseSegmentor") in bases:
+        if ("mmseg", "EncoderDecoder") not in bases or isinstance(model.decode_head, nn.ModuleList):
+            raise ExportError(
+                f"Cannot export a {type(model).__name__}. Segmentors must be an EncoderDecoder "
+                "with one decode head, such as UperNet."
+            )
+        return Segmentor(model)
+    return Classifier(model) if ("mmpretrain", "ImageClassifier") in bases else Graph(model)

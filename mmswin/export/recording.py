@@ -14,10 +14,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmswin.errors import MMSwinError, SetupError
-from mmswin.export.errors import ExportError, brief
+from mmswin.errors import ExportError, MMSwinError, SetupError
 from mmswin.export.graphs import Axes, Graph
 from mmswin.export.substitutes import Substitutes
+from mmswin.wording import first_line
 
 OPSET = 17  # the first with LayerNormalization, and the last that torch 2.1 writes
 INPUT = "image"
@@ -29,16 +29,16 @@ def require_onnx() -> None:
         import onnxruntime  # noqa: F401
     except ImportError as error:
         raise SetupError(
-            f"Exporting needs onnx and onnxruntime: {brief(error)}. In mmswin's folder, run "
-            "`pip install '.[export]'`."
+            f"Exporting needs onnx and onnxruntime: {first_line(error)}. In mmswin's folder, "
+            "run `pip install '.[export]'`."
         ) from error
 
 
-def record(graph: Graph, image: Tensor, outputs: Axes, any_size: bool) -> Any:
+def record(graph: Graph, image: Tensor, input_axes: tuple[str | None, ...], outputs: Axes) -> Any:
     """An ``onnx.ModelProto`` of standard operators."""
     import onnx
 
-    axes = {INPUT: ("batch", None, "height", "width") if any_size else ("batch",), **outputs}
+    axes = {INPUT: input_axes, **outputs}
     has_choice = "dynamo" in inspect.signature(torch.onnx.export).parameters
     exporter: dict[str, Any] = {"dynamo": False} if has_choice else {}
     file: Any = io.BytesIO()
@@ -63,7 +63,9 @@ def record(graph: Graph, image: Tensor, outputs: Axes, any_size: bool) -> Any:
     except MMSwinError:
         raise
     except Exception as error:  # the exporter raises many kinds
-        raise ExportError(f"torch cannot export this {name} to ONNX: {brief(error)}.") from error
+        raise ExportError(
+            f"torch cannot export this {name} to ONNX: {first_line(error)}"
+        ) from error
 
     proto = onnx.load_from_string(file.getvalue())
     if custom := {f"{node.domain}::{node.op_type}" for node in proto.graph.node if node.domain}:

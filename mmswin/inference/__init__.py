@@ -1,1 +1,1 @@
-"""What ``mmswin predict`` does: from image files to pictures, JSON, COCO results and labels."""
+"""From images and videos to results, and from results to pictures and files."""

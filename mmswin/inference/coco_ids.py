@@ -22,6 +22,7 @@ class CocoIds(NamedTuple):
     images: dict[Path, Id]  # an image without one is left out of the results
     categories: list[Id]  # by label
     note: str
+    are_numbered: bool = False  # the images' ids stand for nothing, and may change
 
 
 class _Listing(NamedTuple):
@@ -56,8 +57,8 @@ def ids_from_config(
     root = Path(dataset.get("data_root") or "")
     file = root / (dataset.get("ann_file") or "")
     listing = _Listing([], {})
-    with suppress(DataError):  # absent, or not in COCO's format
-        listing = _read(file)
+    with suppress(DataError):  # not in COCO's format
+        listing = _read(file) if os.path.isfile(file) else listing
     # By the whole path, since another folder's 0001.jpg is another image.
     folder = root / ((dataset.get("data_prefix") or {}).get("img") or "")
     names = {composed(image.name) for image in images}
@@ -68,7 +69,8 @@ def ids_from_config(
     numbered: dict[Path, Id] = {image: number for number, image in enumerate(images, start=1)}
     counted = f"the category ids of {file}" if listing.categories else "categories from 1"
     note = f"with images numbered from 1 and {counted} (--annotations FILE gives other ids)"
-    return _with_categories(numbered, listing.categories, classes, note)
+    ids_here = _with_categories(numbered, listing.categories, classes, note)
+    return ids_here._replace(are_numbered=True)
 
 
 def _identity(image: Path) -> str:

@@ -1,17 +1,17 @@
 """Drawing predictions. The toolboxes' visualisers would need a full-size array for each mask."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mmswin.inference.backdrop import backdrop, centres, picture_size
-from mmswin.inference.grid import Window
-from mmswin.inference.lettering import with_font
+from mmswin.data.colours import distinct_colour
+from mmswin.inference.fonts import with_font
+from mmswin.inference.grid import Size, Window
 from mmswin.inference.objects import Detection
-from mmswin.inference.raster import Raster
+from mmswin.inference.thumbnail import centres, picture_size, thumbnail
 
 _LEGIBLE_SIDE, _LONGEST_SIDE = 480, 4096
 _CAPTIONED_SHARE = 0.15  # of the picture; with more captions, a legend stands in for all
@@ -21,13 +21,19 @@ _REGION_SEARCH_SIDE = 512
 _font = cache(ImageFont.truetype)
 
 
-class Canvas:
-    """The picture of one image. Its methods take the image's own coordinates."""
+def canvas_pixels(read: Callable[[Window], np.ndarray], size: Size) -> np.ndarray:
+    """The image that ``read`` gives windows of, in RGB and at a size to draw on."""
+    drawn = picture_size(size, _LEGIBLE_SIDE, _LONGEST_SIDE)
+    return thumbnail(read, Window(0, 0, size[1], size[0]), drawn)
 
-    def __init__(self, raster: Raster, classes: Sequence[str], palette: np.ndarray) -> None:
-        height, width = raster.grid.size
-        size = picture_size((height, width), _LEGIBLE_SIDE, _LONGEST_SIDE)
-        self._pixels = backdrop(raster.read, Window(0, 0, width, height), size)
+
+class Canvas:
+    """Draws on the ``canvas_pixels`` of an image. Its methods take the image's own coordinates."""
+
+    def __init__(
+        self, pixels: np.ndarray, image_size: Size, classes: Sequence[str], palette: np.ndarray
+    ) -> None:
+        self._pixels, size, (height, width) = pixels, pixels.shape[:2], image_size
         self._zoom = np.tile([size[1] / width, size[0] / height], 2)
         self._classes, self._palette = classes, palette
         self._text_size = max(13, max(size) // 96)
@@ -36,27 +42,28 @@ class Canvas:
         self.rows, self.columns = centres(size[0], height), centres(size[1], width)
 
     def objects(self, found: Sequence[Detection]) -> Image.Image:
-        """Masks, boxes and captions, with the first object on top."""
-        for one in reversed(found):
-            if one.mask and one.mask.area:
-                columns, tops, bottoms = one.mask.runs.T
-                down = slice(*np.searchsorted(self.rows, (tops.min(), bottoms.max())))
-                across = slice(*np.searchsorted(self.columns, (columns[0], columns[-1] + 1)))
-                inside = one.mask.sampled(self.rows[down], self.columns[across])
-                part = self._pixels[down, across]
-                part[inside] = part[inside] // 2 + self._palette[one.label] // 2
+        """Masks, boxes and captions. Each object has its own colour, and the first is on top."""
+        colours = [distinct_colour(index) for index in range(len(found))]
+        for one, colour in zip(found[::-1], colours[::-1], strict=True):
+            if one.mask:
+                place, inside = one.mask.cropped(self.rows, self.columns)
+                part = self._pixels[place]
+                part[inside] = part[inside] // 2 + np.array(colour, np.uint8) // 2
         picture = Image.fromarray(self._pixels)
         draw, unnamed = ImageDraw.Draw(picture, "RGBA"), set()
         boxes = [np.sort((one.box * self._zoom).reshape(2, 2), axis=0).ravel() for one in found]
         caption_area = 8 * self._text_size**2
         is_crowded = len(found) * caption_area > _CAPTIONED_SHARE * picture.width * picture.height
         width = max(2, self._text_size // (20 if is_crowded else 10))
-        for one, box in zip(found[::-1], boxes[::-1], strict=True):
-            draw.rectangle(box.tolist(), outline=self._colour(one.label), width=width)
+        for colour, box in zip(colours[::-1], boxes[::-1], strict=True):
+            draw.rectangle(box.tolist(), outline=colour, width=width)
         for one, box in zip(found, boxes, strict=True):
             text = f"{self._name(one.label)} {one.score:.0%}"
             if is_crowded or not self._caption(draw, text, box[0], box[1], "ld"):
                 unnamed.add(one.label)
+                if len(self._classes) > 1:  # a tag in the legend's colour stands for the caption
+                    tag = [*box[:2], *box[:2] + self._text_size / 2]
+                    draw.rectangle(tag, self._colour(one.label), "white")
         self._legend(draw, unnamed)
         return picture
 

@@ -47,6 +47,17 @@ class Mask(NamedTuple):
             np.add.at(edges, place, step)
         return (edges.cumsum(axis=0, dtype=np.int8)[:-1] > 0).repeat(repeats, axis=1)
 
+    def cropped(
+        self, rows: np.ndarray, columns: np.ndarray
+    ) -> tuple[tuple[slice, slice], np.ndarray]:
+        """The part of ``sampled`` that holds the mask, after its place in the whole."""
+        if not len(self.runs):
+            return (slice(0), slice(0)), np.zeros((0, 0), bool)
+        places, tops, bottoms = self.runs.T
+        down = slice(*np.searchsorted(rows, (tops.min(), bottoms.max())))
+        across = slice(*np.searchsorted(columns, (places[0], places[-1] + 1)))
+        return (down, across), self.sampled(rows[down], columns[across])
+
     def as_coco(self, size: Size) -> dict[str, Any]:
         """COCO's compressed run-length form, in an image of this size."""
         from pycocotools import mask as coco_mask  # comes with mmdet

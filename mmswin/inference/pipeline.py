@@ -1,21 +1,27 @@
-"""A config's test pipeline, taken apart: reading a file, resizing, and the rest."""
+"""A config's test pipeline, taken apart: reading an image, resizing, and the rest."""
 
 import math
+import tempfile
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
-import mmcv
 import numpy as np
+import tifffile
 from mmengine.dataset import Compose
-from mmengine.registry import init_default_scope
+from PIL import Image
 
-from mmswin.data.images import Header, UnreadableError
+from mmswin.data.images import Header, UnreadableError, pixels_of, read_header, read_pixels
 from mmswin.data.transforms import LoadImage
-from mmswin.errors import ConfigError, DataError, MMSwinError
+from mmswin.errors import ArgumentError, ConfigError, DataError, MMSwinError
 from mmswin.inference.grid import Size
+from mmswin.inference.sources import Input, Origin
+from mmswin.settings import Settings, kind
+from mmswin.wording import counted, first_line
 
-_STOCK_READER = "LoadImageFromFile"
 # The steps that change an image's size and nothing else.
 _RESIZES = ("Resize", "ResizeEdge", "ResizeShortestEdge", "ResizeToMultiple", "FixScaleResize")
 
@@ -28,63 +34,99 @@ class Placement(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, steps: list[dict[str, Any]], scope: str) -> None:
-        steps = [step for step in steps if "Annotations" not in str(step["type"])]
-        self._scope = scope
-        init_default_scope(scope)
-        self._read, *self._steps = Compose(steps).transforms
-        self._reader = type(self._read).__name__
-        # Data sets such as CIFAR hold their pixels, in an order of channels that only they know.
-        if not any(word in self._reader for word in ("Load", "Read")):
-            raise ConfigError(
-                f"The test pipeline begins with {self._reader}, and reads no file. Put "
-                "LoadImageFromFile, which gives blue first, before it."
+    """Built in the current scope. ``reader_arguments`` replace those of ``mmswin.LoadImage``."""
+
+    def __init__(self, steps: Sequence[Settings], reader_arguments: Settings | None = None) -> None:
+        first, *rest = steps
+        if reader_arguments and kind(first) != LoadImage.__name__:
+            raise ArgumentError(
+                f"This model reads images with {kind(first)}, which takes neither --bands nor "
+                "--value-range."
             )
+        (self._reader,) = Compose([{**first, **(reader_arguments or {})}]).transforms
+        self.own_reader = self._reader if isinstance(self._reader, LoadImage) else None
+        self._views = [Compose(view).transforms for view in _views(rest)]
+        self.scale_for = lru_cache(maxsize=64)(self._scale_for)
 
-    @property
-    def reads_pixelwise(self) -> bool:
-        """Whether a pixel's value is known not to depend on the rest of its file."""
-        return self._reader in (_STOCK_READER, LoadImage.__name__)
+    def read(self, image: Input) -> np.ndarray:
+        """The pixels, as the pipeline's first step gives them."""
+        if self.own_reader is None:
+            return self._read_with_other(image)
+        pixels = self.read_unscaled(image)
+        return self.own_reader.for_pipeline(self.own_reader.fitted_to([pixels]).scale(pixels))
 
-    def losses(self, header: Header) -> list[str]:
-        """What the reader silently takes from such a file."""
-        if self._reader != _STOCK_READER or self._read.color_type == "unchanged":
-            return []
-        lost = ["the bands after the third"] * (header.bands > 3)
-        lost += ["all but the 8 highest bits"] * header.is_deep
-        return [f"the config's {_STOCK_READER} drops {' and '.join(lost)}"] if lost else []
+    def read_unscaled(self, image: Input) -> np.ndarray:
+        """``BandReader.read_unscaled``, for an image in any form."""
+        reader, path = self.own_reader, image.origin.path
+        assert reader is not None
+        if image.pixels is None and path is not None:
+            header = read_header(path)
+            self.require_bands(header, image.origin)
+            return reader.select(read_pixels(path, header), header)
+        pixels, header = pixels_of(image.pixels)  # type: ignore[arg-type]
+        if pixels.shape[2] == reader.channels:  # an array does not say that a band is alpha
+            header = header._replace(bands=reader.channels, has_alpha=False)
+        self.require_bands(header, image.origin)
+        return reader.select(pixels, header)
 
-    def read(self, image: Path) -> np.ndarray:
-        """The pixels, as the config's own reader gives them."""
-        init_default_scope(self._scope)
+    def require_bands(self, header: Header, origin: Origin) -> None:
+        if self.own_reader and (reason := self.own_reader.misfit(header)):
+            remedy = f"Name {counted(self.own_reader.channels, 'band')} with --bands."
+            if header.format == "array":
+                remedy += " An array has the shape [height, width, bands]."
+            raise DataError(f"Cannot use {origin}: {reason}. {remedy}")
+
+    def _read_with_other(self, image: Input) -> np.ndarray:
+        """Another reader takes only files."""
+        if image.pixels is None:
+            return self._read_file(image.origin.path, image.origin)
+        pixels, header = pixels_of(image.pixels)
+        with tempfile.TemporaryDirectory() as folder:
+            if header.is_deep or pixels.shape[2] > 4:
+                file, is_rgb = Path(folder, "image.tif"), pixels.shape[2] == 3
+                colours = "rgb" if is_rgb else "minisblack"
+                tifffile.imwrite(file, pixels, photometric=colours, planarconfig="contig")
+            else:
+                file = Path(folder, "image.png")
+                plain = pixels[..., 0] if pixels.shape[2] == 1 else pixels
+                Image.fromarray(plain).save(file, compress_level=0)
+            return self._read_file(file, image.origin)
+
+    def _read_file(self, file: Path | None, origin: Origin) -> np.ndarray:
         try:
-            return self._read({"img_path": str(image), "img_id": 0})["img"]
+            return self._reader({"img_path": str(file), "img_id": 0})["img"]
         except MMSwinError:
             raise
         except MemoryError as error:
-            raise UnreadableError(image, "it does not fit in memory") from error
+            raise UnreadableError(str(origin), "it does not fit in memory") from error
         except Exception as error:  # OpenCV and mmcv raise several kinds for a bad file
-            reason = getattr(error, "strerror", None) or f"{self._reader} fails on it"
-            raise UnreadableError(image, reason) from error
+            reason = getattr(error, "strerror", None) or f"{_name(self._reader)} fails on it"
+            raise UnreadableError(str(origin), reason) from error
 
-    def scale_for(self, size: Size) -> float:
-        """The factor by which the pipeline resizes an image of this size."""
-        results = _loaded(np.zeros(size, np.uint8), Path())
+    def _scale_for(self, size: Size, view: int = 0) -> float:
+        """The factor by which a view resizes an image of this size."""
+        results = _loaded(np.zeros(size, np.uint8), Origin(""))
         try:
-            for step in filter(_is_resize, self._steps):
+            for step in filter(_is_resize, self._views[view]):
                 results = step(results)
         except cv2.error:  # a strip that shrinks to no rows, which ``prepare`` reports
             return 0.0
         return math.sqrt(math.prod(results["img"].shape[:2]) / math.prod(size))
 
-    def prepare(self, pixels: np.ndarray, image: Path, scale: float | None) -> dict[str, Any]:
-        """The model's input and data sample. A ``scale`` replaces the pipeline's own resizing."""
-        return self._run(pixels, image, scale)[0]
+    @property
+    def view_count(self) -> int:
+        return len(self._views)
 
-    def place(self, pixels: np.ndarray, image: Path, scale: float | None) -> Placement:
+    def prepare(
+        self, pixels: np.ndarray, origin: Origin, scale: float | None, view: int = 0
+    ) -> dict[str, Any]:
+        """The model's input and data sample. A ``scale`` replaces the pipeline's own resizing."""
+        return self._run(pixels, origin, scale, view)[0]
+
+    def place(self, pixels: np.ndarray, origin: Origin, scale: float | None) -> Placement:
         """Where ``prepare`` puts these pixels."""
         factor, offset = np.ones(2), np.zeros(2)
-        for name, before, after, is_flipped in self._run(pixels, image, scale)[1]:
+        for name, before, after, is_flipped in self._run(pixels, origin, scale, 0)[1]:
             if name in (*_RESIZES, _Rescale.__name__):
                 factor, offset = factor * after / before, offset * after / before
             elif name == "CenterCrop":
@@ -97,26 +139,24 @@ class Pipeline:
         return Placement(factor, offset)
 
     def _run(
-        self, pixels: np.ndarray, image: Path, scale: float | None
+        self, pixels: np.ndarray, origin: Origin, scale: float | None, view: int
     ) -> tuple[dict[str, Any], list[tuple[str, np.ndarray, np.ndarray, bool]]]:
         """The result, and each step's name, the sizes before and after it, and any flip."""
-        init_default_scope(self._scope)
-        steps = self._steps
+        steps = self._views[view]
         if scale is not None:
             steps = [_Rescale(scale), *(step for step in steps if not _is_resize(step))]
-        results, trace = _loaded(pixels, image), []
+        results, trace = _loaded(pixels, origin), []
         try:
             for step in steps:
                 before = np.array(results["img"].shape[:2])
                 results = step(results)
                 if "img" in results:
                     after = np.array(results["img"].shape[:2])
-                    trace.append((type(step).__name__, before, after, bool(results.get("flip"))))
+                    trace.append((_name(step), before, after, bool(results.get("flip"))))
         except Exception as error:  # such as a strip that resizing shrinks to no rows
-            cause = (str(error).strip() or repr(error)).splitlines()[0]
             raise DataError(
-                f"The config's test pipeline cannot take {image}, of {pixels.shape[1]}x"
-                f"{pixels.shape[0]} pixels: {cause}"
+                f"The model's test pipeline cannot take {origin}, of {pixels.shape[1]}x"
+                f"{pixels.shape[0]} pixels: {first_line(error)}"
             ) from error
         return results, trace
 
@@ -127,15 +167,29 @@ class _Rescale(NamedTuple):
     factor: float
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
-        size = tuple(max(round(side * self.factor), 1) for side in results["img"].shape[1::-1])
-        pixels, *factors = mmcv.imresize(results["img"], size, return_scale=True)
-        return {**results, "img": pixels, "img_shape": size[::-1], "scale_factor": tuple(factors)}
+        before = results["img"].shape[1::-1]
+        size = tuple(max(round(side * self.factor), 1) for side in before)
+        resized = {"img": cv2.resize(results["img"], size), "img_shape": size[::-1]}
+        return {**results, **resized, "scale_factor": tuple(np.divide(size, before).tolist())}
+
+
+def _views(steps: Sequence[Settings]) -> list[list[Settings]]:
+    """The steps of each view that ``TestTimeAug`` would make, or of the only one."""
+    choices: list[list[Settings]] = []
+    for step in steps:
+        choices += step["transforms"] if kind(step) == "TestTimeAug" else [[step]]
+    return [[s for s in view if "Annotations" not in kind(s)] for view in product(*choices)]
+
+
+def _name(step: object) -> str:
+    return type(step).__name__
 
 
 def _is_resize(step: object) -> bool:
-    return "Resize" in type(step).__name__
+    return "Resize" in _name(step)
 
 
-def _loaded(pixels: np.ndarray, image: Path) -> dict[str, Any]:
+def _loaded(pixels: np.ndarray, origin: Origin) -> dict[str, Any]:
     sizes = {"img_shape": pixels.shape[:2], "ori_shape": pixels.shape[:2]}
-    return {"img": pixels, "img_path": str(image), "img_id": 0, "scale_factor": (1.0, 1.0), **sizes}
+    path = str(origin.path or "")
+    return {"img": pixels, "img_path": path, "img_id": 0, "scale_factor": (1.0, 1.0), **sizes}

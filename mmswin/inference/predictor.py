@@ -1,144 +1,214 @@
-"""A trained detector, segmentor or classifier, ready for pixels."""
+"""Running a trained detector, segmentor or classifier on pixels."""
 
+import copy
 import math
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from mmengine.config import Config
 from mmengine.dataset import pseudo_collate
-from mmengine.device import get_device
-from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import DATASETS, MODELS, init_default_scope
-from mmengine.runner import load_checkpoint
+from mmengine.registry import MODELS, DefaultScope
 
-from mmswin.checkpoint.read import require_checkpoint
-from mmswin.checkpoint.strict import StrictLoad
-from mmswin.config.adaptation.mismatch import require_trained_inputs, warn_of_other_backbone
+from mmswin.config import parts
+from mmswin.config.adaptation import heads, views
 from mmswin.errors import ArgumentError, ConfigError, DataError, as_config_error
+from mmswin.inference.grid import Size, Window
+from mmswin.inference.objects import detections_in
+from mmswin.inference.options import PredictOptions
 from mmswin.inference.pipeline import Pipeline
-from mmswin.runs import preflight
-from mmswin.settings import nested_dicts
+from mmswin.inference.regions import labels_in
+from mmswin.inference.sources import Origin
+from mmswin.runs.optim.precision import HalfLayers, usable_dtype
+from mmswin.runs.trained import CLASSIFICATION, DETECTION, SEGMENTATION, TrainedModel
+from mmswin.settings import kind, nested_dicts
+from mmswin.wording import first_line
 
-_RESULTS = {"mmdet": "pred_instances", "mmseg": "pred_sem_seg", "mmpretrain": "pred_score"}
+T = TypeVar("T")
+
+_OUTPUTS = {DETECTION: "pred_instances", SEGMENTATION: "pred_sem_seg", CLASSIFICATION: "pred_score"}
 # The toolboxes enlarge every mask and every class's logits to the image's size. Beyond these
-# counts they are told of a smaller image.
-_MASK_PIXELS = 2**22
-_LOGITS = 2**26
+# counts of values they are told of a smaller image, and the enlarging is done here.
+_MASK_VALUES, _LOGITS = 2**31, 2**26
+_LOGITS_OF_ALL_VIEWS = 2**31
+_BATCH_IMAGES, _BATCH_PIXELS = 8, 2**22
+
+
+class Prepared(NamedTuple):
+    """An image or a tile, ready for the model."""
+
+    views: list[dict[str, Any]]  # the input and data sample of each
+    tile: Window
+    origin: Origin
+    score_thr: float  # for detections
 
 
 class Predictor:
-    """Runs a config's test pipeline and model on one image or tile at a time."""
+    """A model with its test pipeline, on the device where its module is."""
 
-    def __init__(self, cfg: Config, checkpoint: str, device: str | None = None) -> None:
-        self.cfg = cfg
-        self.scope: str = cfg.get("default_scope")
-        if self.scope not in _RESULTS:
-            raise ConfigError(f"{cfg.filename} has none of {', '.join(_RESULTS)} as default_scope.")
-        require_checkpoint(checkpoint)
-        target = _usable_device(device or get_device())
-        init_default_scope(self.scope)
-        with as_config_error(f"Cannot build {cfg.filename}"):
-            # mmpretrain's configs keep the normalisation beside the model, for the runner to add.
-            beside = {key: cfg[key] for key in ["data_preprocessor"] if cfg.get(key)}
-            self.model = revert_sync_batchnorm(MODELS.build({**beside, **cfg.model}))
-            datasets = nested_dicts(cfg.test_dataloader.dataset)
-            self.dataset = next(dataset for dataset in datasets if "pipeline" in dataset)
-            self.pipeline = Pipeline(self.dataset["pipeline"], self.scope)
-        preflight.require_widths(cfg, self.model)
-
-        watch = StrictLoad(self.model)
-        meta = load_checkpoint(self.model, checkpoint, map_location="cpu").get("meta") or {}
-        require_trained_inputs(cfg, checkpoint, meta)
-        watch.require_whole(checkpoint)
-        warn_of_other_backbone(cfg, checkpoint, meta)
-        self.model.to(target).eval()
-        self.classes, self.palette = _class_names_and_colours(meta, _metainfo(self.dataset))
-
-    def require_name(self, label: int) -> None:
-        if not self.classes:
+    def __init__(self, trained: TrainedModel, options: PredictOptions) -> None:
+        self.trained, self.task, self.module = trained, trained.task, trained.module
+        cfg, self._augments = trained.cfg, bool(options.tta)
+        trained.require_classes()
+        if not parts.reads_files(cfg):
+            first = next(map(kind, parts.test_pipeline(cfg)), "nothing")
             raise ConfigError(
-                "Neither the checkpoint nor the config names the classes. Add --cfg-options "
-                "test_dataloader.dataset.metainfo.classes=[A,B,...]."
+                f"The test pipeline begins with {first}, and reads no file. Put "
+                "LoadImageFromFile, which gives blue first, before it."
             )
-        if label >= len(self.classes):
+        reading = options.reader_arguments()
+        with (
+            DefaultScope.overwrite_default_scope(cfg.default_scope),
+            as_config_error(f"Cannot build {cfg.filename}"),
+        ):
+            self.pipeline = self._views = Pipeline(parts.test_pipeline(cfg), reading)
+            self._model = self.module
+            if self._augments:
+                views.complete(cfg := copy.deepcopy(cfg))
+                self._views = Pipeline(cfg.tta_pipeline)
+                self._model = MODELS.build({**cfg.tta_model, "module": self.module})
+        self._channels = getattr(getattr(self.module, "backbone", None), "in_channels", None)
+        if "bands" in reading and self._channels not in (None, len(reading["bands"])):
+            raise ArgumentError(f"--bands must name {self._channels}, as many as the model takes.")
+        dtype = "auto" if options.amp is True else options.amp
+        self._dtype = usable_dtype(dtype) if dtype else None
+        self.draws_masks = self.task == DETECTION and heads.draws_masks(cfg)
+
+    def prepare(
+        self,
+        pixels: np.ndarray,
+        tile: Window,
+        origin: Origin,
+        scale: float | None = None,
+        score_thr: float = -math.inf,
+    ) -> Prepared:
+        """A ``scale`` replaces the pipeline's own resizing."""
+        prepared = [
+            self._views.prepare(pixels, origin, self._scale_of(view, scale, tile.size), view)
+            for view in range(self._views.view_count)
+        ]
+        inputs = prepared[0]["inputs"]
+        if isinstance(self._channels, int) and self._channels != len(inputs):
+            raise DataError(
+                f"Cannot use {origin}: it has {len(inputs)} channels, and the model takes "
+                f"{self._channels}."
+            )
+        if inputs.is_floating_point() and not inputs.isfinite().all():
+            raise DataError(f"Cannot use {origin}: replace its NaN or infinite pixels by a number.")
+        if size := self._reduced_size(tile.size, prepared, origin):
+            for view in prepared:
+                _ask_for_size(view["data_samples"], size)
+        return Prepared(prepared, tile, origin, score_thr)
+
+    def run(self, batch: Sequence[Prepared]) -> list[Any]:
+        """For each: its detections, its map of labels, or each class's score. All on the host."""
+        data = pseudo_collate(
+            [_by_key(one.views) if self._augments else one.views[0] for one in batch]
+        )
+        precision = HalfLayers(self.module, self._dtype) if self._dtype else nullcontext()
+        try:
+            with torch.no_grad(), precision:
+                samples = self._model.test_step(data)
+        except ConfigError:
+            raise
+        except Exception as error:  # it may still take the other images
+            raise DataError(f"The model fails on {batch[0].origin}: {first_line(error)}") from error
+        return [self._output(sample, one) for sample, one in zip(samples, batch, strict=True)]
+
+    def run_all(self, prepared: Iterable[Prepared]) -> Iterator[Any]:
+        for batch in self.batches(prepared, lambda one: one):
+            yield from self.run(batch)
+
+    def batches(
+        self, items: Iterable[T], prepared_in: Callable[[T], Prepared | None]
+    ) -> Iterator[list[T]]:
+        """Only neighbours of equal size share a batch: padding would change their results."""
+        batch: list[T] = []
+        shape = None
+        for item in items:
+            prepared = prepared_in(item)
+            before, shape = shape, prepared and self._shape(prepared)
+            if batch and shape != before:
+                yield batch
+                batch = []
+            batch.append(item)
+            if prepared is None or len(batch) >= self._batch_size(prepared):
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    def _shape(self, prepared: Prepared) -> Hashable:
+        size = None if self.task == CLASSIFICATION else prepared.tile.size
+        return size, tuple(view["inputs"].shape for view in prepared.views)
+
+    def _batch_size(self, prepared: Prepared) -> int:
+        """A batch gains nothing on a CPU."""
+        if next(self.module.parameters()).is_cpu:
+            return 1
+        inputs = sum(view["inputs"][0].numel() for view in prepared.views)
+        outputs = 0 if self.task == CLASSIFICATION else math.prod(prepared.tile.size)
+        return min(_BATCH_IMAGES, _BATCH_PIXELS // max(inputs, outputs))
+
+    def _scale_of(self, view: int, scale: float | None, size: Size) -> float | None:
+        """A tile's views differ in scale as a whole image's would."""
+        if scale is None or not self._augments:
+            return scale
+        return scale * self._views.scale_for(size, view) / (self.pipeline.scale_for(size) or 1)
+
+    def _reduced_size(self, size: Size, views: list[dict[str, Any]], origin: Origin) -> Size | None:
+        """The size at which to ask for results that would not fit in memory at their own."""
+        pixels, seen = math.prod(size), tuple(views[0]["inputs"].shape[1:])
+        if self.draws_masks:
+            limits = [each.get("max_per_img") for each in nested_dicts(self.module.test_cfg)]
+            affordable = max(_MASK_VALUES // ([100, *filter(None, limits)][-1]), math.prod(seen))
+            if pixels > affordable:
+                height, width = (math.ceil(side * (affordable / pixels) ** 0.5) for side in size)
+                return height, width
+        elif self.task == SEGMENTATION:
+            logits = pixels * self.module.out_channels
+            if self._augments and logits * len(views) > _LOGITS_OF_ALL_VIEWS:
+                gigabytes = 4e-9 * logits * len(views)
+                raise DataError(
+                    f"With --tta, the logits of {origin} would take {gigabytes:.0f} GB. "
+                    "Cut it up with --tile, or leave out --tta."
+                )
+            is_plain = not self._augments and self.module.out_channels > 1
+            if is_plain and logits > _LOGITS and pixels > math.prod(seen):
+                return seen
+        return None
+
+    def _output(self, sample: Any, prepared: Prepared) -> Any:
+        if _OUTPUTS[self.task] not in sample:
+            raise ConfigError(
+                f"The model of {self.trained.cfg.filename} gives no {_OUTPUTS[self.task]}. predict "
+                "takes models that find objects, label pixels or score classes."
+            )
+        if self.task == DETECTION:
+            found = detections_in(sample, prepared.tile, prepared.score_thr)
+            self._require_name(max((one.label for one in found), default=0))
+            return found
+        if self.task == SEGMENTATION:
+            self._require_name(self.module.out_channels - 1)
+            return labels_in(sample, prepared.tile.size, self.module)
+        self._require_name(len(sample.pred_score) - 1)
+        return sample.pred_score.float().numpy(force=True)
+
+    def _require_name(self, label: int) -> None:
+        if label >= len(self.trained.classes):
             raise ConfigError(
                 f"The model predicts class {label}, but its data set names only "
-                f"{len(self.classes)} classes. Make the heads' num_classes and the data set's "
-                "metainfo.classes agree."
+                f"{len(self.trained.classes)} classes. Make the heads' num_classes and the data "
+                "set's metainfo.classes agree."
             )
 
-    def batch(self, pixels: np.ndarray, image: Path, scale: float | None) -> dict[str, Any]:
-        """What the model's data preprocessor takes."""
-        prepared = self.pipeline.prepare(pixels, image, scale)
-        inputs = prepared["inputs"]
-        wanted = getattr(getattr(self.model, "backbone", None), "in_channels", None)
-        if isinstance(wanted, int) and wanted != len(inputs):
-            raise DataError(f"{image} has {len(inputs)} channels, but the model takes {wanted}.")
-        if inputs.is_floating_point() and not inputs.isfinite().all():
-            raise DataError(f"{image} has NaN or infinite pixels. Replace them with a number.")
-        return pseudo_collate([prepared])
 
-    def __call__(self, pixels: np.ndarray, image: Path, scale: float | None = None) -> Any:
-        """The model's data sample. Its results span its ``ori_shape``, which may be reduced."""
-        batch = self.batch(pixels, image, scale)
-        if self.scope != "mmpretrain":
-            affordable = _MASK_PIXELS if self.scope == "mmdet" else _LOGITS // len(self.classes)
-            if self.scope == "mmseg" and scale is not None:
-                affordable = 0  # mmseg's argmax over an enlarged tile takes longer than the model
-            _reduce(batch["data_samples"][0], max(affordable, batch["inputs"][0][0].numel()))
-        try:
-            with (
-                torch.no_grad(),
-                as_config_error(f"The model of {self.cfg.filename} fails on {image}"),
-            ):
-                (sample,) = self.model.test_step(batch)
-        except ConfigError as error:  # it may still take the other images
-            raise DataError(str(error).splitlines()[0]) from error
-        if _RESULTS[self.scope] not in sample:
-            raise ConfigError(
-                f"The model of {self.cfg.filename} gives no {_RESULTS[self.scope]}. predict takes "
-                "models that find objects, label pixels or score classes."
-            )
-        return sample.cpu()
+def _by_key(views: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    return {key: [view[key] for view in views] for key in views[0]}
 
 
-def _reduce(sample: Any, pixels: int) -> None:
-    """Make a sample ask for results of at most about this many pixels."""
-    size = np.array(sample.ori_shape[:2])
-    if size.prod() > pixels:
-        reduced = np.ceil(size * math.sqrt(pixels / size.prod())).astype(int)
-        factors = np.array(sample.get("scale_factor", 1)) * (size / reduced)[::-1]
-        sample.set_metainfo(
-            {"ori_shape": tuple(reduced.tolist()), "scale_factor": tuple(factors.tolist())}
-        )
-
-
-def _usable_device(name: str) -> torch.device:
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise ArgumentError(f"--device {name} cannot be used: {cause} Try --device cpu.") from error
-
-
-def _metainfo(dataset: dict[str, Any]) -> dict[str, Any]:
-    """A model is often used away from its data, without which some data sets cannot be built."""
-    try:
-        return DATASETS.build({**dataset, "lazy_init": True}).metainfo
-    except Exception:
-        return {"classes": dataset.get("classes"), **(dataset.get("metainfo") or {})}
-
-
-def _class_names_and_colours(
-    meta: dict[str, Any], described: dict[str, Any]
-) -> tuple[list[str], np.ndarray]:
-    """The checkpoint knows best what its classes are; the config's data set is the fallback."""
-    stored = meta.get("dataset_meta") or {"classes": meta.get("CLASSES")}
-    classes = [str(name) for name in stored.get("classes") or described.get("classes") or ()]
-    for palette in (stored.get("palette"), described.get("palette")):
-        if palette is not None and len(palette) >= len(classes) and not isinstance(palette, str):
-            return classes, np.array(palette, np.uint8)
-    colours = torch.randint(256, (len(classes), 3), generator=torch.Generator().manual_seed(0))
-    return classes, colours.numpy().astype(np.uint8)
+def _ask_for_size(sample: Any, size: Size) -> None:
+    shrink = np.divide(sample.ori_shape[:2], size)[::-1]
+    factors = np.multiply(sample.get("scale_factor", 1), shrink)
+    sample.set_metainfo({"ori_shape": size, "scale_factor": tuple(factors.tolist())})

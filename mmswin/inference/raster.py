@@ -3,19 +3,19 @@
 import math
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from mmswin.data.files import IMAGE_SUFFIXES
-from mmswin.data.images import Header, UnreadableError, read_header, reading
-from mmswin.errors import DataError
+from mmswin.data.images import Header, read_header, reading
+from mmswin.data.tiff import is_georeferenced
 from mmswin.inference.grid import Grid, Window
 from mmswin.inference.parts import png, tiff
 from mmswin.inference.pipeline import Pipeline
+from mmswin.inference.sources import Input, Origin
 from mmswin.inference.tiling import Tiler
 
 HELD_PIXELS = 2**24  # a larger image that is tiled stays on disk, if its format allows
@@ -23,55 +23,60 @@ _CUTTERS = {"PNG": png.cutter, "TIFF": tiff.cutter}
 
 
 class Raster(NamedTuple):
-    file: Path
+    origin: Origin
     read: Callable[[Window], np.ndarray]
     grid: Grid
-    notes: list[str]  # what the user should know of how it is read and tiled
+    notes: tuple[str, ...] = ()  # what the user should know of how it is read and tiled
+    pixels: np.ndarray | None = None  # all of them, if they are in memory
 
 
 @contextmanager
-def open_raster(image: Path, pipeline: Pipeline, tiler: Tiler, out: Path) -> Iterator[Raster]:
-    """Scratch files go in ``out``: the system's folder for them may be small, or held in memory."""
-    # This refuses a file that is cut short, which OpenCV would fill up with grey.
-    header = read_header(image) if image.suffix.lower() in IMAGE_SUFFIXES else None
-    notes = pipeline.losses(header) if header else []
-    is_photograph = header is not None and header.format == "JPEG" and _has_lens(image)
-    with ExitStack() as stack:
-        read = None
-        if header and math.prod(size := (header.height, header.width)) > HELD_PIXELS:
-            grid, why = tiler.plan(size, is_photograph)
-            if grid.tile_count > 1:
-                read = _read_from_disk(image, header, pipeline, out, stack)
-                notes += ["decoded whole; a PNG or tiled TIFF needs less memory"] * (not read)
-        if read is None:
-            pixels = pipeline.read(image)
-            grid, why = tiler.plan((pixels.shape[0], pixels.shape[1]), is_photograph)
-        yield Raster(image, read or (lambda window: pixels[window.slices]), grid, [*why, *notes])
+def open_raster(
+    image: Input, pipeline: Pipeline, tiler: Tiler, scratch: Path | None = None
+) -> Iterator[Raster]:
+    """A large compressed file is unpacked into the folder ``scratch``, or else the system's."""
+    path, header = image.origin.path if image.pixels is None else None, None
+    if path and (pipeline.own_reader or path.suffix.lower() in IMAGE_SUFFIXES):
+        header = read_header(path)  # which refuses a cut file that OpenCV would fill with grey
+        pipeline.require_bands(header, image.origin)
+    is_map, notes = False, []
+    if path and header:
+        with reading(path):
+            is_map = header.format == "TIFF" and is_georeferenced(path)
+        size = header.height, header.width
+        plan = tiler.plan(size, is_map) if math.prod(size) > HELD_PIXELS else None
+        if plan and plan.grid.tile_count > 1:
+            with ExitStack() as stack:
+                if read := _read_from_disk(path, header, plan.grid, pipeline, scratch, stack):
+                    yield Raster(image.origin, read, *plan)
+                    return
+            notes.append("decoded whole; a PNG or tiled TIFF needs less memory")
+    pixels = pipeline.read(image)
+    grid, why = tiler.plan((pixels.shape[0], pixels.shape[1]), is_map)
+    yield Raster(image.origin, lambda window: pixels[window.slices], grid, (*why, *notes), pixels)
 
 
 def _read_from_disk(
-    image: Path, header: Header, pipeline: Pipeline, out: Path, stack: ExitStack
+    path: Path,
+    header: Header,
+    grid: Grid,
+    pipeline: Pipeline,
+    scratch: Path | None,
+    stack: ExitStack,
 ) -> Callable[[Window], np.ndarray] | None:
-    if header.format not in _CUTTERS or header.orientation != 1 or not pipeline.reads_pixelwise:
+    if header.format not in _CUTTERS or header.orientation != 1 or not pipeline.own_reader:
         return None
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=out)))
-    scratch = stack.enter_context((folder / "pixels").open("w+b"))
-    write = _CUTTERS[header.format](stack.enter_context(image.open("rb")), scratch)
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=scratch)))
+    unpacked = stack.enter_context((folder / "pixels").open("w+b"))
+    write = _CUTTERS[header.format](stack.enter_context(path.open("rb")), unpacked)
     if write is None:
         return None
-    part = folder / f"part{image.suffix}"
+    reader, part = pipeline.own_reader, folder / f"part{path.suffix}"
 
-    def read(window: Window) -> np.ndarray:
+    def read_unscaled(window: Window) -> np.ndarray:
         write(window, part)
-        try:
-            return pipeline.read(part)
-        except UnreadableError as error:
-            raise UnreadableError(image, error.reason) from error
+        return reader.read_unscaled(part)
 
-    return read
-
-
-def _has_lens(image: Path) -> bool:
-    with suppress(DataError), reading(image), Image.open(image) as opened:
-        return ExifTags.Base.FocalLength in opened.getexif().get_ifd(ExifTags.IFD.Exif)
-    return False
+    # One range for the whole image: a dark tile must stay dark.
+    fitted = reader.fitted_to(map(read_unscaled, grid.tiles()) if header.is_deep else ())
+    return lambda window: reader.for_pipeline(fitted.scale(read_unscaled(window)))

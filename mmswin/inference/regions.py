@@ -1,53 +1,75 @@
-"""A segmentor's labels for a whole image, one row of tiles at a time."""
+"""A segmentor's labels: those of a tile, and those of a whole image."""
 
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from mmswin.inference.grid import Grid, Window
-
-_VALUES_AT_ONCE = 2**18
+from mmswin.inference.grid import Grid, Size, Window
 
 
-def label_rows(
-    segment: Callable[[Window], np.ndarray], grid: Grid, dtype: np.dtype
-) -> Iterator[np.ndarray]:
-    """Each row of labels, from the top. A pixel's comes from the tile that it lies deepest in."""
-    for row in grid.rows:
-        band = np.empty((len(row.core), grid.size[1]), dtype)
-        for column in grid.columns:
-            tile = Window(column.start, row.start, column.stop, row.stop)
-            core = Window(column.core.start, row.core.start, column.core.stop, row.core.stop)
-            labels = segment(tile)[core.counted_from(tile.left, tile.top).slices]
-            band[:, core.left : core.right] = labels
-        yield from band
+def labels_in(sample: Any, size: Size, segmentor: Any) -> np.ndarray:
+    """At this size, in the smallest type that holds them. No logit leaves the device."""
+    labels = sample.pred_sem_seg.data[0]
+    if tuple(labels.shape) != size:
+        labels = _enlarged(sample.seg_logits.data, size, segmentor.align_corners)
+    if segmentor.out_channels <= 256:
+        return labels.to(torch.uint8).numpy(force=True)
+    return labels.int().numpy(force=True).astype(np.uint16)
 
 
-def labels_in(sample: Any, tile: Window, threshold: float | None) -> np.ndarray:
-    """A tile's labels at its own size. ``threshold`` is that of a head with a single logit."""
-    labels = sample.pred_sem_seg.data[0].long()
-    if tuple(labels.shape) == tile.size:
-        return labels.numpy()
-    logits = sample.seg_logits.data
-    if len(logits) == 1:
-        logits = torch.cat([torch.full_like(logits, threshold or 0.0), logits])
-    present = labels.unique()
-    logits = logits[present][None].float()
+def _enlarged(logits: torch.Tensor, size: Size, align_corners: bool) -> torch.Tensor:
+    """mmseg's bilinear resizing and argmax, one class at a time."""
+    best = logits.new_full(size, -torch.inf)
+    labels = torch.zeros_like(best, dtype=torch.int16)
+    for label, plane in enumerate(logits):
+        plane = F.interpolate(plane[None, None], size, None, "bilinear", align_corners)[0, 0]
+        labels.masked_fill_(plane > best, label)
+        torch.maximum(best, plane, out=best)
+    return labels
 
-    # Bilinear, as mmseg does it, but across first and then down, a few rows at a time.
-    (height, width), last = tile.size, logits.shape[2] - 1
-    enlarged = np.empty(tile.size, np.min_scalar_type(int(present.max())))
-    sources = ((torch.arange(height) + 0.5) * (last + 1) / height - 0.5).clamp(0, last)
-    step = max(_VALUES_AT_ONCE // (width * len(present)), 1)
-    for top in range(0, height, step):
-        rows = sources[top : top + step]
-        near = logits[:, :, int(rows[0]) : int(rows[-1]) + 2]
-        wide = F.interpolate(near, (near.shape[2], width), mode="bilinear")[0].permute(1, 2, 0)
-        above = rows.long() - int(rows[0])
-        below = (above + 1).clamp(max=len(wide) - 1)
-        mixed = wide[above].lerp_(wide[below], rows.frac()[:, None, None])
-        enlarged[top : top + step] = present.numpy()[mixed.numpy().argmax(axis=2)]
-    return enlarged
+
+class LabelMap:
+    """An image's labels, from those of ``grid.tiles()``.
+
+    A pixel's comes from the tile that it lies deepest in. Each row of tiles is kept compressed, so
+    that a scene larger than memory can still be saved and drawn.
+    """
+
+    def __init__(self, tiles: Iterable[np.ndarray], grid: Grid) -> None:
+        self.size, tiles = grid.size, iter(tiles)
+        self._bands: list[np.ndarray | bytes] = []
+        for row in grid.rows:
+            cores = []
+            for column in grid.columns:
+                core = Window(column.core.start, row.core.start, column.core.stop, row.core.stop)
+                cores.append(next(tiles)[core.counted_from(column.start, row.start).slices])
+            band = np.hstack(cores)
+            self.dtype = band.dtype
+            self._bands.append(band if len(grid.rows) == 1 else zlib.compress(band.data, 1))
+
+    def bands(self) -> Iterator[np.ndarray]:
+        """Several rows at a time, from the top."""
+        for band in self._bands:
+            if isinstance(band, bytes):
+                band = np.frombuffer(zlib.decompress(band), self.dtype).reshape(-1, self.size[1])
+            yield band
+
+    def rows(self) -> Iterator[np.ndarray]:
+        return (row for band in self.bands() for row in band)
+
+    def counts(self, classes: int) -> np.ndarray:
+        """Each class's pixels."""
+        return np.sum([np.bincount(row, minlength=classes) for row in self.rows()], axis=0)
+
+    def sampled(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The labels at these rows and columns, both in rising order."""
+        parts, top = [], 0
+        for band in self.bands():
+            inside = rows[(rows >= top) & (rows < top + len(band))]
+            parts.append(band[np.ix_(inside - top, columns)])
+            top += len(band)
+        return np.vstack(parts)

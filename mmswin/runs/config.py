@@ -15,7 +15,7 @@ from mmswin.config.text import ReadableConfig, leading_comment, saved_path
 from mmswin.data.files import LISTS_FOLDER
 from mmswin.errors import ConfigError, as_config_error
 from mmswin.files import make_folder, replacing
-from mmswin.runs.catalog import find_config
+from mmswin.runs.catalog import SUFFIXES, find_config
 from mmswin.runs.old_configs import require_current_format
 from mmswin.settings import nested_dicts
 from mmswin.wording import warn
@@ -32,7 +32,7 @@ def load_config(
     ``data`` is the folder that it will be adapted to, which gets a work folder of its own.
     """
     path = find_config(config)
-    if path.suffix not in (".py", ".json", ".yaml", ".yml"):
+    if path.suffix not in SUFFIXES:
         raise ConfigError(f"{path} is not a config (.py). CONFIG comes before CHECKPOINT.")
     if path.read_bytes().startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise ConfigError(
@@ -45,7 +45,7 @@ def load_config(
         raise ConfigError(f"{path} defines no model. `mmswin list` shows complete configs.")
     require_current_format(cfg)
     if RECORD in cfg:
-        _follow_moved_lists(cfg)
+        follow_moved_lists(cfg)
         cfg.set_comment(leading_comment(path.read_text(encoding="utf-8")))
     apply_options(cfg, dict(options or {}))
     usual = cfg.get("work_dir") or Path("work_dirs", path.stem)
@@ -71,7 +71,7 @@ def save_config(cfg: Config) -> None:
         partial.write_text(text, "utf-8")
 
 
-def _follow_moved_lists(cfg: Config) -> None:
+def follow_moved_lists(cfg: Config) -> None:
     """A work folder may have been moved or copied, with the config and its lists in it."""
     for settings in nested_dicts(
         [cfg[key] for key in cfg if key.endswith(("loader", "evaluator"))]

@@ -20,6 +20,7 @@ from mmswin.runs.hooks.curves import CurvesHook
 from mmswin.runs.hooks.divergence import DivergenceHook
 from mmswin.runs.hooks.resuming import EarlyStopRecordHook, ResumeHook
 from mmswin.runs.hooks.signals import SignalHook
+from mmswin.runs.hooks.training_images import TrainingImagesHook
 from mmswin.runs.processes import distributed
 from mmswin.runs.run_settings import assign, run_settings
 from mmswin.runs.runner import build_runner, running
@@ -82,6 +83,7 @@ def train(cfg: Config, *, resume: str | None = None, overwrite: bool = False) ->
                 f"{cfg.work_dir} has no checkpoint to resume; starting at step 0."
             )
         runner.register_hook(EarlyStopRecordHook(runner))
+        runner.register_hook(TrainingImagesHook())
         records = _Records(displaced, resume_from)
         checkpoints = next((h for h in runner.hooks if isinstance(h, CheckpointHook)), None)
         for hook in (records, DivergenceHook(checkpoints, resume_from), CurvesHook(resume_from)):

@@ -56,6 +56,14 @@ def last_checkpoint(work_dir: str | Path) -> Path | None:
     return next(iter(_newest_first(work_dir, work_dir)), None)
 
 
+def best_checkpoint(work_dir: str | Path) -> Path | None:
+    """The one that ``save_best`` kept, and the latest if it kept several. Else the last."""
+    last = last_checkpoint(work_dir)
+    best = (last.parent if last else Path(work_dir)).glob("best_*.pth")
+    by_step = sorted((int("0" + "".join(re.findall(r"\d+$", f.stem))), f) for f in best)
+    return by_step[-1][1] if by_step else last
+
+
 def find_resumed(resume: str, cfg: Config) -> Resumed | None:
     """``resume`` is a checkpoint, a work folder, or ``'auto'`` for the config's own."""
     if resume != "auto" and not Path(resume).is_dir():

@@ -66,10 +66,10 @@ DETECTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes"
             "layer_decay_rate would change nothing.*ComposingConstructor",
         ),
         (f"test {CONFIG} weights.pth DATA", "weights.pth"),
-        (f"test {CONFIG} weights.pth --tta --cfg-options tta_model=None", "--tta needs tta_model"),
-        (f"test {DETECTOR} weights.pth --slide", "--slide needs a segmentor"),
         (f"predict {CONFIG} weights.pth cat.jpg --out o", "cat.jpg does not exist"),
-        (f"predict {CONFIG} weights.pth . --out o", "The folder . has no"),
+        (f"predict {CONFIG} weights.pth", "Name an image after weights.pth"),
+        (f"test {CONFIG}", "no weights are published"),
+        (f"test {CONFIG} weights.pth --config {CONFIG}", "Name one MODEL"),
         (f"predict {CONFIG} weights.pth empty.py --out o --device gpu", "--device gpu cannot"),
     ],
 )

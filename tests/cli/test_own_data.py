@@ -173,10 +173,9 @@ def test_a_box_only_detector_trains_moves_and_tests_again(cli):
     for config, *flags in ([saved, "--work-dir", "run"], [DETECTOR, "--data", root, *anything]):
         tested = cli("test", config, "run/iter_2.pth", *flags)
         assert line(tested, "Test") == line(output, "Validation")
-        assert "Caution" not in tested
     content["annotations"] = content["annotations"][1::2]
     sets.write_coco(root, content)
-    assert "has changed since training" in cli("test", saved, "run/iter_2.pth", "--data", root)
+    assert "2 images, left out" in cli("test", "run", "--data", root)
 
 
 @pytest.mark.slow
@@ -209,7 +208,6 @@ def test_a_segmentor_of_five_deep_bands_trains_at_batch_one_and_keeps_its_terms(
     tested = cli("test", SEGMENTOR, "run/iter_3.pth", "--data", "moved")
     assert line(tested, "Test") == line(output, "Validation")
     assert "the val split's 1 image" in tested
-    assert "Caution" not in tested
 
     # Other data is tested whole, and on the scale of the training images.
     other = write_cubes(Path("other"), scale=2)
@@ -233,22 +231,19 @@ def test_a_config_that_the_weights_fit_but_the_run_did_not_use_is_noticed(cli, s
     cli("train", SEGMENTOR, *flags, "--zoom", 0.75, "--normalize", "data")
     image, own_data = root / "images/0.png", ["--cfg-options", f"data_root={scenes}"]
     problem = "differs from that run in image size and normalisation"
-    for command, *arguments in (
-        ["predict", "run/iter_1.pth", image, "--out", "out"],
-        ["attention", "run/iter_1.pth", image, "--at", "1,1"],
-        ["test", "run/iter_1.pth", *own_data],
-        ["train", "--resume", "run", *own_data],
-    ):
-        refusal = cli(command, SEGMENTOR, *arguments, fails=True)
-        assert f"{problem}. Its own config is {saved}." in refusal
-    assert "differs" not in cli("predict", saved, "run/iter_1.pth", image, "--out", "out")
+    refusal = cli("train", SEGMENTOR, "--resume", "run", *own_data, fails=True)
+    assert f"{problem}. Its own config is {saved}." in refusal
+    for config, out in ((SEGMENTOR, "recipe"), (saved, "own")):  # the recipe is adapted again
+        assert "differs" not in cli("predict", config, "run/iter_1.pth", image, "--out", out)
+    assert Path("recipe/0.labels.png").read_bytes() == Path("own/0.labels.png").read_bytes()
 
     cli("train", SEGMENTOR, *flags, "--dry-run", "--overwrite")  # which replaces the run's config
     assert problem in cli("predict", saved, "run/iter_1.pth", image, "--out", "out")
     assert problem in cli("test", saved, "run/iter_1.pth", "--data", root)
     again = cli("train", SEGMENTOR, *flags, "--overwrite")
     assert "is replaced" not in again  # the dry run wrote the same config
-    assert "scored by position" in cli("test", SEGMENTOR, "run/iter_1.pth", *own_data)
+    refusal = cli("test", SEGMENTOR, "run/iter_1.pth", *own_data, fails=True)
+    assert "the wrong classes would be scored" in refusal
 
 
 @pytest.mark.slow
@@ -268,7 +263,7 @@ def test_a_classifier_trains_and_is_tested_by_class_name(cli):
     torch.save(weights, "eel.pth")
     sets.write_folders(Path("new"), ["eel"], 3)
     sets.write_folders(Path("new"), ["dog", "fox"], 1)
-    tested = cli("test", config, "eel.pth", "--data", "new", *small)
+    tested = cli("test", config, "eel.pth", "--data", "new", "--split", "all", *small)
     assert line(tested, "Test") == "top1 75"
     assert "does not know fox" in tested
 

@@ -12,9 +12,9 @@ from mmengine.registry import DATASETS, MODELS, PARAM_SCHEDULERS, init_default_s
 from PIL import Image
 from safetensors.torch import load_file
 
+import mmswin
 from mmswin.data import imagenet
 from mmswin.errors import DataError
-from mmswin.inference.predictor import Predictor
 from mmswin.runs.catalog import shipped_configs
 from mmswin.runs.config import load_config
 from mmswin.runs.evaluation import use_test_time_augmentation
@@ -175,7 +175,7 @@ def test_test_images_are_prepared_as_the_authors_do(name, photos):
 def test_the_authors_file_gives_the_authors_logits(assets):
     path = assets / "golden/classifier_v1.pth"
     recorded = load_file(path.with_suffix(".safetensors"))
-    model = Predictor(load_config(SWIN_T, GOLDEN | {"model.head.num_classes": 10}), str(path)).model
+    model = mmswin.load(path, SWIN_T, cfg_options=GOLDEN | {"model.head.num_classes": 10}).module
     assert_all_close(model(recorded["input"].float()), recorded["logits"], 2e-5)
 
 

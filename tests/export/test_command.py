@@ -5,11 +5,15 @@ import pytest
 import tifffile
 import torch
 from mmengine.config import Config
+from mmengine.dataset import pseudo_collate
 
 from mmswin.config.parts import preprocessor
 from mmswin.export.description import normalisation
+from mmswin.inference.options import PredictOptions
 from mmswin.inference.predictor import Predictor
+from mmswin.inference.sources import one_image
 from mmswin.runs.catalog import shipped_configs
+from mmswin.runs.trained import load_trained
 from tests.checkpoint.test_recipes import _restore_scope, build  # noqa: F401
 from tests.export.files import OnnxFile
 from tests.helpers import assert_all_close, randomise
@@ -32,13 +36,14 @@ def save(cfg, folder, classes):
     return folder / "config.py", folder / "weights.pth"
 
 
-def predict(config, weights, folder):
+def predict(config, weights, image=None):
     """What the test pipeline makes of an image, and the toolbox's result for that."""
-    predictor = Predictor(Config.fromfile(config), str(weights), "cpu")
-    pixels = np.random.default_rng(0).integers(256, size=(61, 96, 3), dtype=np.uint8)
-    batch = predictor.batch(pixels, folder / "image.png", None)
+    predictor = Predictor(load_trained(weights, config), PredictOptions())
+    noise = np.random.default_rng(0).integers(256, size=(61, 96, 3), dtype=np.uint8)
+    image, pipeline = one_image(image or noise), predictor.pipeline
+    batch = pseudo_collate([pipeline.prepare(pipeline.read(image), image.origin, None)])
     with torch.no_grad():
-        return batch["inputs"][0], predictor.model.test_step(batch)[0]
+        return batch["inputs"][0], predictor.module.test_step(batch)[0]
 
 
 @pytest.mark.parametrize("kind", ["plain", "padding", "equivariant"])
@@ -63,7 +68,7 @@ def test_upernet(kind, cli, tmp_path):
     assert file.shapes["logits"] == ["batch", 3, "height", "width"]
     assert file.metadata["classes"] == classes
     assert [step["type"] for step in file.metadata["pipeline"]] == ["LoadImageFromFile", "Resize"]
-    pixels, result = predict(*files, tmp_path)
+    pixels, result = predict(*files)
     assert_all_close(file(file.prepare(pixels)), [result.seg_logits.data[None]])
 
 
@@ -94,8 +99,7 @@ def test_the_metadata_prepares_deep_bands_as_predict_does(cli, tmp_path):
     (low, high), bands = file.metadata["value_range"], np.array(file.metadata["bands"])
     pixels = (stored[..., bands - 1].astype("float32") - low) * 255 / (high - low)
     (logits,) = file(file.prepare(torch.from_numpy(pixels).permute(2, 0, 1)))
-    predictor = Predictor(Config.fromfile(config), str(weights), "cpu")
-    result = predictor(predictor.pipeline.read(image), image)
+    _, result = predict(config, weights, image)
     assert_all_close([logits[0].sigmoid()], [result.seg_logits.data], 1e-4)
 
 
@@ -122,7 +126,7 @@ def test_a_classifier(cli, tmp_path):
     cli("export", *files, "--out", "model.onnx")
     file = OnnxFile(tmp_path / "model.onnx")
     assert file.shapes == {"image": ["batch", 3, "height", "width"], "logits": ["batch", 4]}
-    pixels, result = predict(*files, tmp_path)
+    pixels, result = predict(*files)
     assert_all_close([file(file.prepare(pixels))[0].softmax(1)], [result.pred_score[None]], 1e-5)
 
     cli("export", *files, "--out", "model.onnx", "--backbone-only", "--size", "64x96")

@@ -1,4 +1,4 @@
-"""A part of a file on disk is exactly that part of what the config's reader gives."""
+"""A part of a file on disk is exactly that part of what the reader gives for the whole."""
 
 from types import SimpleNamespace
 
@@ -13,11 +13,13 @@ from mmswin.inference import raster
 from mmswin.inference.grid import Grid
 from mmswin.inference.parts import png
 from mmswin.inference.pipeline import Pipeline
+from mmswin.inference.sources import one_image
 from mmswin.inference.tiling import Plan
 
 SIZE = (70, 90)
 TILER = SimpleNamespace(plan=lambda size, _: Plan(Grid(size, 40, 10)))
-STOCK, OURS = {"type": "LoadImageFromFile"}, {"type": "mmswin.LoadImage"}
+OURS = {"type": "mmswin.LoadImage"}
+AUTO = {**OURS, "value_range": "auto"}
 
 
 @pytest.fixture(autouse=True)
@@ -35,9 +37,9 @@ def pixels(bands, dtype=np.uint8):
 
 
 def assert_parts_are_exact(file, reader, on_disk=True):
-    pipeline = Pipeline([reader], "mmdet")
-    whole = pipeline.read(file)
-    with raster.open_raster(file, pipeline, TILER, file.parent) as opened:
+    pipeline = Pipeline([reader])
+    whole = pipeline.read(one_image(file))
+    with raster.open_raster(one_image(file), pipeline, TILER, file.parent) as opened:
         assert ("decoded whole" not in str(opened.notes)) == on_disk
         assert opened.grid.tile_count == 6
         for tile in opened.grid.tiles():
@@ -45,7 +47,7 @@ def assert_parts_are_exact(file, reader, on_disk=True):
     assert list(file.parent.iterdir()) == [file]
 
 
-@pytest.mark.parametrize("reader", [STOCK, OURS])
+@pytest.mark.parametrize("reader", [AUTO, OURS])
 @pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "P", "1", 1, 3, 4])
 def test_png(tmp_path, mode, reader):
     file = tmp_path / "a.png"
@@ -70,7 +72,7 @@ def test_png(tmp_path, mode, reader):
 @pytest.mark.parametrize(
     ("bands", "dtype", "reader"),
     [
-        (3, np.uint8, STOCK),
+        (3, np.uint8, AUTO),
         (3, np.uint16, OURS),
         (6, np.int16, {**OURS, "channels": 6, "value_range": (0, 30000)}),
         (5, np.float32, {**OURS, "bands": [5, 2], "to_float32": True}),
@@ -84,12 +86,19 @@ def test_tiff(tmp_path, layout, bands, dtype, reader):
     assert_parts_are_exact(tmp_path / "a.tif", reader)
 
 
-@pytest.mark.parametrize("reader", [STOCK, OURS])
+@pytest.mark.parametrize("reader", [AUTO, OURS])
 @pytest.mark.parametrize("mode", ["L", "P", "RGBA"])
 def test_tiff_with_lzw(tmp_path, mode, reader):
     pytest.importorskip("imagecodecs")
     Image.fromarray(pixels(4)).convert(mode).save(tmp_path / "a.tif", compression="tiff_lzw")
     assert_parts_are_exact(tmp_path / "a.tif", reader)
+
+
+def test_a_dark_tile_of_a_deep_scene_stays_dark(tmp_path):
+    scene = np.full(SIZE, 200, np.uint16)
+    scene[-1, -1] = 4000
+    tifffile.imwrite(tmp_path / "a.tif", scene)
+    assert_parts_are_exact(tmp_path / "a.tif", AUTO)
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png"])
@@ -113,7 +122,7 @@ def test_a_damaged_file_is_refused_by_its_own_name(tmp_path, name, is_cut):
     with pytest.raises(DataError, match=f"{name}: it is damaged"):
         assert_parts_are_exact(file, OURS)
     with pytest.raises(DataError, match=f"{name}: it is damaged"):
-        raster.open_raster(file, Pipeline([STOCK], "mmdet"), TILER, tmp_path).__enter__()
+        raster.open_raster(one_image(file), Pipeline([AUTO]), TILER, tmp_path).__enter__()
     assert list(tmp_path.iterdir()) == [file]
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +12,9 @@ from PIL import ExifTags, Image
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
-from mmswin.errors import ArgumentError, DataError
+from mmswin.errors import DataError
 from mmswin.inference import predictor, raster
 from mmswin.inference.coco_ids import ids_from_file
-from mmswin.inference.predictor import Predictor
-from mmswin.inference.sources import find_images
-from mmswin.inference.tiling import TileOptions, Tiler
-from mmswin.runs.config import load_config
 
 DETECTOR, SEGMENTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes", "upernet_swin-micro_shapes"
 FIND_FOUR = ["model.test_cfg.rcnn.score_thr=0", "model.test_cfg.rcnn.max_per_img=4"]
@@ -81,7 +76,7 @@ def test_objects_of_a_large_whole_image_are_found_at_a_reduced_size(
     flags += ["model.test_cfg.rcnn.mask_thr_binary=0.2"]
     runs = []
     for affordable in (10**6, 50_000):
-        monkeypatch.setattr(predictor, "_MASK_PIXELS", affordable)
+        monkeypatch.setattr(predictor, "_MASK_VALUES", 4 * affordable)
         cli("predict", DETECTOR, weights(DETECTOR), "a.png", *flags)
         runs.append(record("a")["objects"])
     assert len(runs[0]) == 4
@@ -134,8 +129,8 @@ def test_each_form_of_an_image_gives_the_clean_files_labels(cli, weights, scenes
     tifffile.imwrite("in/deep/six.tif", bands[..., :3])
     output = cli(*command, "stock", fails=True)
     assert "cut.jpg: it is damaged" in output
-    assert "six.tif: the config's LoadImageFromFile drops all but the 8 highest bits" in output
-    assert (np.array(Image.open("stock/clean.labels.png")) == labels("clean")).all()
+    for name in ("clean", "deep/six"):  # 12 bits, which OpenCV would turn nearly black
+        assert (np.array(Image.open(f"stock/{name}.labels.png")) == labels("clean")).mean() > 0.99
 
 
 def test_a_classifier_gives_mmpretrains_scores_and_its_names_stay_text(
@@ -169,52 +164,6 @@ def test_a_shipped_classifier_needs_no_data_and_has_no_windows(cli, weights, sce
     cli("predict", *command, "--out", "out", "--top-k", "2")
     assert [one["class"] == names[one["label"]] for one in record("0000")["classes"]] == [True] * 2
     assert "backbone is mmswin.equivariant" in cli("attention", *command, "--at", "1,1", fails=True)
-
-
-def test_tiles_keep_the_scale_of_the_images_that_the_model_knows(weights, tmp_path):
-    for kind in ("images", "labels"):
-        (tmp_path / kind / "val").mkdir(parents=True)
-        Image.new("L", (192, 192)).save(tmp_path / kind / "val/a.png")  # the pipeline halves it
-    model = Predictor(load_config(SEGMENTOR, {"data_root": str(tmp_path)}), weights(SEGMENTOR))
-
-    def plan(size, is_photograph=False, **options):
-        grid = Tiler(model, TileOptions(**options)).plan(size, is_photograph).grid
-        return (grid.side, grid.scale) if grid.tile_count > 1 else None
-
-    assert plan((500, 600)) is None
-    assert plan((2, 30_000)) is None
-    assert plan((600, 600)) == (192, 0.5)
-    assert plan((600, 600), is_photograph=True) is None
-    assert plan((600, 600), is_photograph=True, scale=1) == (96, 1)
-    assert plan((600, 600), side=0) is None
-    assert plan((500, 600), side=384) == (384, 0.25)
-    shutil.rmtree(tmp_path / "images")
-    assert plan((500, 600)) == (96, 1)
-    for wrong in ({"side": 8}, {"side": -5}, {"scale": 0}, {"scale": np.nan}, {"overlap": 1}):
-        with pytest.raises(ArgumentError, match="--tile"):
-            plan((600, 600), **wrong)
-
-
-def test_an_image_that_the_pipeline_would_enlarge_too_far_is_tiled(weights):
-    cfg = load_config(SEGMENTOR)
-    cfg.test_dataloader.dataset.pipeline[1] = {"type": "Resize", "scale_factor": 2.0}
-    tiler = Tiler(Predictor(cfg, weights(SEGMENTOR)), TileOptions())
-    assert tiler.plan((1000, 1000)).grid.tile_count == 1
-    assert tiler.plan((1100, 1100)).grid[1:] == (512, 128, 2)
-
-
-def test_results_keep_sub_folders_and_never_share_a_name(tmp_path):
-    for name in ("a/1.jpg", "a/1.png", "a/1-2.png", "a/x/1.png", "b/1.JPG", "a/1.pred.png"):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-    found = find_images([tmp_path / "a", tmp_path / "b/1.JPG", tmp_path / "a/1.png"])
-    assert {str(file.relative_to(tmp_path)): str(name) for file, name in found.items()} == {
-        "a/1-2.png": "1-2",
-        "a/1.jpg": "1",
-        "a/1.png": "1-3",
-        "a/x/1.png": "x/1",
-        "b/1.JPG": "1-4",
-    }
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -15,7 +15,7 @@ from mmswin.inference.grid import Grid, Window
 from mmswin.inference.masks import Mask
 from mmswin.inference.merging import find_objects
 from mmswin.inference.objects import Detection
-from mmswin.inference.regions import label_rows, labels_in
+from mmswin.inference.regions import LabelMap, labels_in
 
 sizes = st.tuples(st.integers(1, 200), st.integers(1, 200))
 
@@ -35,7 +35,7 @@ def perfect_detector(numbers, with_masks=True):
             mask = Mask.from_bitmap(bitmap, tile.left, tile.top) if with_masks else None
             yield Detection(0, 1 / (1 + number / 100), box_of(bitmap, tile.left, tile.top), mask)
 
-    return lambda tile: list(detect(tile))
+    return lambda tiles: [list(detect(tile)) for tile in tiles]
 
 
 def assert_finds_each_once(numbers, grid, with_masks):
@@ -50,8 +50,10 @@ def assert_finds_each_once(numbers, grid, with_masks):
 def test_every_pixel_is_labelled_by_the_tile_that_it_lies_deepest_in(size, side, overlap):
     grid = Grid(size, side, round(side * overlap))
     places = np.arange(size[0] * size[1]).reshape(size)
-    rows = label_rows(lambda tile: places[tile.slices], grid, places.dtype)
-    assert (np.array(list(rows)) == places).all()
+    labels = LabelMap((places[tile.slices] for tile in grid.tiles()), grid)
+    assert (np.array(list(labels.rows())) == places).all()
+    rows, columns = (np.arange(0, length, 3).repeat(2) for length in size)
+    assert (labels.sampled(rows, columns) == places[np.ix_(rows, columns)]).all()
     for spans, length in zip((grid.rows, grid.columns), size, strict=True):
         for span in spans:
             assert span.stop - span.start == min(side, length)
@@ -83,8 +85,8 @@ def test_a_slanted_object_across_many_tiles_is_one(with_masks):
 
 
 def test_what_only_a_tiles_edge_suggests_is_dropped():
-    def detect(tile):
-        return [Detection(0, 0.9, [60, 10, 64, 20])] * (tile.left == 0)
+    def detect(tiles):
+        return [[Detection(0, 0.9, [60, 10, 64, 20])] * (tile.left == 0) for tile in tiles]
 
     assert find_objects(detect, Grid((64, 104), 64, 16)) == []
     assert len(find_objects(detect, Grid.whole((64, 64)))) == 1
@@ -94,9 +96,9 @@ def test_a_cut_object_is_looked_at_again_and_takes_the_class_of_the_whole():
     numbers = np.zeros((64, 112), np.uint8)
     numbers[10:30, 36:76] = 1
 
-    def detect(tile):
-        (one,) = perfect_detector(numbers)(tile)
-        return [one._replace(label=int(one.box == [36, 10, 76, 30]))]
+    def detect(tiles):
+        for (one,) in perfect_detector(numbers)(tiles):
+            yield [one._replace(label=int(one.box == [36, 10, 76, 30]))]
 
     assert [one.label for one in find_objects(detect, Grid((64, 112), 64, 16))] == [1]
 
@@ -114,12 +116,13 @@ def test_masks_behave_as_bitmaps(size, seed, share):
     assert (union.sampled(rows, columns) == (first | second)[np.ix_(rows, columns)]).all()
 
 
-def test_reduced_logits_are_enlarged_as_mmseg_does_it(monkeypatch):
-    monkeypatch.setattr("mmswin.inference.regions._VALUES_AT_ONCE", 2000)
-    logits = torch.randn(5, 9, 14)
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_reduced_logits_are_enlarged_as_mmseg_does_it(align_corners):
+    logits = torch.randn(300, 9, 14)  # some classes win only between the cells
     sample = SimpleNamespace(
         seg_logits=SimpleNamespace(data=logits),
         pred_sem_seg=SimpleNamespace(data=logits.argmax(0)[None]),
     )
-    expected = F.interpolate(logits[None], (40, 61), mode="bilinear")[0].argmax(0)
-    assert (labels_in(sample, Window(3, 5, 64, 45), None) == expected.numpy()).all()
+    expected = F.interpolate(logits[None], (40, 61), None, "bilinear", align_corners)[0].argmax(0)
+    segmentor = SimpleNamespace(align_corners=align_corners, out_channels=300)
+    assert (labels_in(sample, (40, 61), segmentor) == expected.numpy()).all()

@@ -9,6 +9,7 @@ import torch
 from mmengine.registry import MODELS, DefaultScope
 from safetensors.torch import load_file
 
+import mmswin
 from mmswin.runs.config import load_config
 from mmswin.runs.work_folder import last_checkpoint
 from tests.data import sets
@@ -42,6 +43,24 @@ def test_the_weights_mean_what_they_meant(run):
         image = torch.nn.functional.interpolate(image, side)
     features = {str(stage): value for stage, value in enumerate(model.backbone(image))}
     torch.testing.assert_close(features, expected, rtol=0, atol=1e-4)
+
+
+@each_run
+def test_the_checkpoint_alone_gives_its_configs_model(run, tmp_path):
+    model = mmswin.load(shutil.copy(last_checkpoint(run), tmp_path))
+    assert list(model.classes) == list(saved(run)["meta"]["dataset_meta"]["classes"])
+    torch.testing.assert_close(model.module.state_dict(), dict(saved(run)["state_dict"]))
+    with_config = mmswin.load(run, run / f"{run.name}.py")
+    assert with_config.metrics
+    ours, theirs = (each.predict(sets.photo(), 0).as_dict() for each in (model, with_config))
+    assert ours == theirs
+
+
+@each_run
+def test_the_runs_own_images_stay_out_of_a_test(cli, run):
+    folder = shutil.copytree(run, Path("moved"))
+    WRITERS[Path(load_config(run / f"{run.name}.py").data_root).name](Path("data"))
+    assert "left out (--split all)" in cli("test", folder, "--data", "data")
 
 
 @pytest.mark.slow

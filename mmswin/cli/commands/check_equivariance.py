@@ -22,10 +22,15 @@ _TITLES = {"image": "Moving the image", "samples": "Moving the grid's samples"}
 
 
 def command(
-    config: options.ConfigArgument,
+    config: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL", help="A work folder or a checkpoint; or a config, by file or name."
+        ),
+    ],
     checkpoint: Annotated[
         str | None,
-        typer.Argument(metavar="[CHECKPOINT]", help="Without one, every parameter is random."),
+        typer.Argument(metavar="[CHECKPOINT]", help="A config's weights. Default: random ones."),
     ] = None,
     group: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: the model's own, or else D4.")
@@ -41,7 +46,7 @@ def command(
     ] = None,
     baseline: Annotated[
         str | None,
-        typer.Option(metavar="CONFIG", help="That ordinary model. Default: CONFIG with group C1."),
+        typer.Option(metavar="CONFIG", help="That ordinary model. Default: MODEL with group C1."),
     ] = None,
     baseline_checkpoint: Annotated[
         str | None, typer.Option(metavar="FILE", help="Its weights. Default: random ones.")
@@ -60,7 +65,7 @@ def command(
     from mmswin.explain.equivariance.check import TOLERANCES, check
     from mmswin.explain.equivariance.picture import draw, require_target
     from mmswin.explain.equivariance.subject import Subject, without_symmetry
-    from mmswin.runs.config import load_config
+    from mmswin.runs import catalog
 
     require_choice("--dtype", dtype, TOLERANCES)
     if (baseline or baseline_checkpoint) and not out:
@@ -71,13 +76,17 @@ def command(
     if shape and min(shape) < 1:
         raise ArgumentError(f"--size must be at least 1x1; got {size}.")
     with redirect_stdout(sys.stderr):  # what mmengine logs is not the result
-        cfg = load_config(config, parse_options(cfg_options or []))
-        subject = Subject(cfg, checkpoint, getattr(torch, dtype))
+        if checkpoint is None and not catalog.is_config(config):
+            given, checkpoint = None, config
+        else:
+            given = config
+        changes = parse_options(cfg_options or [])
+        subject = Subject(given, checkpoint, getattr(torch, dtype), changes)
         if out and subject.is_classifier:
             raise ArgumentError("A classifier has no map to draw. Leave --out out.")
         subjects = [subject]
         if out and (baseline or baseline_checkpoint or len(subject.group) > 1):
-            other = load_config(baseline) if baseline else without_symmetry(cfg)
+            other = baseline or without_symmetry(subject.cfg)
             subjects.insert(0, Subject(other, baseline_checkpoint, subject.dtype))
             if subjects[0].is_segmentor != subject.is_segmentor or subjects[0].is_classifier:
                 kind = "a segmentor" if subject.is_segmentor else "a detector or a backbone"

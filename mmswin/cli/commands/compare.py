@@ -120,7 +120,7 @@ def command(
     if data:  # which scales the rate by itself
         if accumulate:
             total_batch.accumulate_for_data(cfg, adapting.batch_size, changes)
-        data_options.report(for_training.adapt(cfg, data, reading, adapting, changes, skip_bad))
+        for_training.adapt(cfg, data, reading, adapting, changes, skip_bad).report()
     elif accumulate or scale_lr:
         done = total_batch.accumulate(cfg) if accumulate else total_batch.scale_rate(cfg)
         typer.echo(f"Batch: {done}")

@@ -23,6 +23,12 @@ def _beyond_backbone(model: Any, skipped: tuple[str, ...] = ("backbone",)) -> li
     return list(nested_dicts([part for name, part in model.items() if name not in skipped]))
 
 
+def class_count(cfg: Any) -> int | None:
+    settings = _beyond_backbone(cfg.get("model") or {}, (*_CLASSLESS, "data_preprocessor"))
+    counts = (each.get("num_things_classes") or each.get("num_classes") for each in settings)
+    return next((count for count in counts if isinstance(count, int)), None)
+
+
 def set_class_count(cfg: Config, count: int) -> None:
     beside = [cfg.data_preprocessor] if cfg.get("data_preprocessor") else []
     stuff = semantic_branch(cfg)  # whose classes are not the objects'

@@ -4,8 +4,9 @@ import copy
 
 from mmengine.config import Config
 
-from mmswin.config import parts
+from mmswin.config import described, parts
 from mmswin.config.adaptation import heads, sizes
+from mmswin.errors import ArgumentError
 from mmswin.settings import Settings, kind, nested_dicts
 
 _MODEL = "mmswin.det.tta.MultiViewDetector"
@@ -15,10 +16,13 @@ _VIEW_KEYS = ("scale_factor", "flip", "flip_direction")
 
 def complete(cfg: Config) -> None:
     """Give a config the ``tta_model`` and ``tta_pipeline`` that it lacks."""
+    described.require_part(cfg, "tta", "its test-time augmentation", "Leave out --tta.")
     if cfg.get("default_scope") == "mmdet":
         _complete_for_detector(cfg)
     elif cfg.get("default_scope") == "mmpretrain":
         _complete_for_classifier(cfg)
+    if not cfg.get("tta_model") or not cfg.get("tta_pipeline"):
+        raise ArgumentError(f"--tta needs tta_model and tta_pipeline, which {cfg.filename} lacks.")
 
 
 def _complete_for_classifier(cfg: Config) -> None:

@@ -10,10 +10,12 @@ from mmengine.structures import InstanceData
 from mmswin.det.tta import regions
 from mmswin.det.tta.views import View, pool
 from mmswin.errors import ConfigError
+from mmswin.registry import MODELS
 
 _IOU_WITHOUT_NMS = 0.6  # for detectors whose test_cfg has none, such as Sparse R-CNN
 
 
+@MODELS.register_module()
 class MultiViewDetector(BaseTTAModel):
     """In place of mmdet's ``DetTTAModel``, which cannot merge masks.
 

@@ -15,10 +15,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
 from mmswin.explain.attention.views import View
-from mmswin.inference.backdrop import backdrop, picture_size
+from mmswin.inference.fonts import with_font
 from mmswin.inference.grid import Window
-from mmswin.inference.lettering import with_font
 from mmswin.inference.raster import Raster
+from mmswin.inference.thumbnail import picture_size, thumbnail
 
 _GRID_COLOURS = {False: "#4dd2ff", True: "#7dff6b"}  # by whether the windows are shifted
 _HEAT = colormaps["inferno"]
@@ -35,7 +35,7 @@ def draw(raster: Raster, x: int, y: int, views: list[View], file: Path) -> None:
 
     whole = figure.add_subplot(cells[:, 0])
     _show(whole, raster, point, np.zeros(2), np.array(raster.grid.size), in_colour=True)
-    title, font = with_font(f"{raster.file.name[-40:]} at {x},{y}")
+    title, font = with_font(f"{raster.origin.name[-40:]} at {x},{y}")
     whole.set_title(title, fontproperties=FontProperties(fname=font, size=11), parse_math=False)
     for column, alike in enumerate(stages, start=1):
         low, high = _surroundings(alike, point)
@@ -83,7 +83,7 @@ def _show(
     height, width = raster.grid.size
     part = Window(*map(math.floor, low[::-1]), *map(math.ceil, high[::-1]))
     part = part.shared_with(Window(0, 0, width, height))
-    pixels = backdrop(raster.read, part, picture_size(part.size, 1, 600)) / 255
+    pixels = thumbnail(raster.read, part, picture_size(part.size, 1, 600)) / 255
     if not in_colour:  # so that the only colours are the weights'
         pixels[:] = 0.8 * pixels.mean(axis=2, keepdims=True)
     panel.imshow(pixels, extent=(part.left, part.right, part.bottom, part.top))

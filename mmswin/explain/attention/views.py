@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from mmengine.dataset import pseudo_collate
 
 from mmswin.errors import ArgumentError, as_config_error
 from mmswin.explain.attention.weights import Attended, attention_at
@@ -12,6 +13,7 @@ from mmswin.inference.grid import Window
 from mmswin.inference.predictor import Predictor
 from mmswin.inference.raster import Raster
 from mmswin.ops.geometry import Axis
+from mmswin.runs.trained import SEGMENTATION
 
 
 class View(NamedTuple):
@@ -46,19 +48,20 @@ class View(NamedTuple):
 
 def views_at(predictor: Predictor, raster: Raster, x: int, y: int) -> list[View]:
     """For the pixel in column ``x`` and row ``y``, in the tile that ``predict`` would give it."""
-    backbone = predictor.model.backbone
+    backbone = predictor.module.backbone
     height, width = raster.grid.size
     if not (0 <= x < width and 0 <= y < height):
         raise ArgumentError(
-            f"--at {x},{y} is outside {raster.file}, where X runs from 0 to {width - 1} and Y "
+            f"--at {x},{y} is outside {raster.origin}, where X runs from 0 to {width - 1} and Y "
             f"from 0 to {height - 1}."
         )
     tile = raster.grid.tile_at(x, y)
-    given = raster.read(tile), raster.file, raster.grid.scale
+    given = raster.read(tile), raster.origin, raster.grid.scale
     scale, offset = predictor.pipeline.place(*given)
     offset = offset + scale * (tile.top, tile.left)
-    with as_config_error(f"The model of {predictor.cfg.filename} cannot run"):
-        inputs = predictor.model.data_preprocessor(predictor.batch(*given), False)["inputs"][0]
+    with as_config_error(f"The model of {predictor.trained.cfg.filename} cannot run"):
+        batch = pseudo_collate(predictor.prepare(given[0], tile, *given[1:]).views)
+        inputs = predictor.module.data_preprocessor(batch, False)["inputs"][0]
         point = scale * (y + 0.5, x + 0.5) - offset
         if (point < 0).any() or (point >= inputs.shape[1:]).any():
             top, left = np.ceil(offset / scale).astype(int)
@@ -83,8 +86,8 @@ def _panel(attended: Attended) -> tuple[int, int]:
 
 def _sliding_crop(predictor: Predictor, size: torch.Size, point: np.ndarray) -> Window:
     """The input; or, if a segmentor slides over it, the crop whose centre is nearest the point."""
-    settings = getattr(predictor.model, "test_cfg", None) or {}
-    if predictor.scope != "mmseg" or settings.get("mode") != "slide":
+    settings = getattr(predictor.module, "test_cfg", None) or {}
+    if predictor.task != SEGMENTATION or settings.get("mode") != "slide":
         return Window(0, 0, size[1], size[0])
     spans = []
     for length, side, stride, at in zip(

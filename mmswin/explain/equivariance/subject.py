@@ -1,5 +1,7 @@
 """A config's model and a test image, in the form that each kind of model takes."""
 
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -8,18 +10,16 @@ import torch
 import torch.nn.functional as F
 from mmengine.config import Config
 from mmengine.dataset import Compose
-from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import MODELS, init_default_scope
-from mmengine.runner import load_checkpoint
+from mmengine.registry import DefaultScope
 from torch import Tensor
 
-from mmswin.checkpoint.read import require_checkpoint
-from mmswin.checkpoint.strict import StrictLoad
+from mmswin.config import parts, readers
 from mmswin.equivariant import measure
 from mmswin.equivariant.groups import Group
 from mmswin.equivariant.vit import EquivariantViT
 from mmswin.errors import ArgumentError, DataError, as_config_error
-from mmswin.runs import preflight
+from mmswin.runs.config import load_config
+from mmswin.runs.trained import build_model, load_trained
 from mmswin.settings import nested_dicts
 
 # Odd and unequal sides expose padding and partitions that favour one corner.
@@ -30,20 +30,24 @@ _LONGEST_SIDE = 512
 class Subject:
     """The model with a checkpoint's weights, or else with every parameter random."""
 
-    def __init__(self, cfg: Config, checkpoint: str | None, dtype: torch.dtype) -> None:
+    def __init__(
+        self,
+        config: str | Config | None,
+        checkpoint: str | None,
+        dtype: torch.dtype,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.checkpoint, self.dtype = checkpoint, dtype
         if checkpoint:
-            require_checkpoint(checkpoint)
-        self.cfg, self.checkpoint, self.dtype = cfg, checkpoint, dtype
-        self._enter_scope()
-        with as_config_error(f"Cannot build {cfg.filename}"):
-            self.model: Any = revert_sync_batchnorm(MODELS.build(cfg.model))
-        preflight.require_widths(cfg, self.model)
-        if checkpoint:
-            watch = StrictLoad(self.model)
-            load_checkpoint(self.model, checkpoint, map_location="cpu")
-            watch.require_whole(checkpoint)
+            trained = load_trained(checkpoint, config, options)
+            self.cfg, self.model = trained.cfg, trained.module
         else:
+            self.cfg = config if isinstance(config, Config) else load_config(str(config), options)
+            with self._scope(), as_config_error(f"Cannot build {self.cfg.filename}"):
+                self.model = build_model(self.cfg)
+            readers.use_own_reader(self.cfg, knows_scale=False)
             measure.randomise(self.model)
+        cfg = self.cfg
         self.model.to(dtype).eval()
         self.backbone: Any = getattr(self.model, "backbone", self.model)
         self.group: Group = getattr(self.backbone, "group", Group(1))
@@ -80,12 +84,10 @@ class Subject:
         return result.seg_logits.data[None]
 
     def _read(self, file: Path, channels: int) -> Tensor:
-        self._enter_scope()
-        datasets = nested_dicts(self.cfg.get("test_dataloader"))
-        steps: list[Any] = next((each["pipeline"] for each in datasets if "pipeline" in each), [])
-        readers = [step for step in steps[:1] if "Load" in str(step["type"])]
+        steps = parts.test_pipeline(self.cfg)[:1] if parts.reads_files(self.cfg) else []
         try:
-            read = Compose(readers or [{"type": "mmswin.LoadImage"}])
+            with self._scope():
+                read = Compose(steps or [{"type": readers.OURS}])
             pixels = read({"img_path": str(file)})["img"].astype("float32")
         except Exception as error:  # OpenCV and mmcv raise several kinds for a bad file
             raise DataError(f"Cannot read --image {file}: {error}") from error
@@ -96,8 +98,8 @@ class Subject:
             raise DataError(f"--image {file} is one flat colour, which no turn changes.")
         return source
 
-    def _enter_scope(self) -> None:
-        init_default_scope(self.cfg.get("default_scope") or "mmengine")
+    def _scope(self) -> AbstractContextManager[Any]:
+        return DefaultScope.overwrite_default_scope(self.cfg.get("default_scope") or "mmengine")
 
 
 def without_symmetry(cfg: Config) -> Config:

@@ -16,7 +16,7 @@ from mmdet.models.roi_heads import (
 from mmdet.models.task_modules import AnchorGenerator, DeltaXYWHBBoxCoder
 from torch import nn
 
-from mmswin.export.errors import ExportError
+from mmswin.errors import ExportError
 
 
 def stages(part: Any) -> list[Any]:

@@ -25,20 +25,14 @@ class Form(NamedTuple):
 
 
 def write_rows(file: Path, rows: Iterable[bytes], size: Size, form: Form, level: int = 6) -> None:
-    """The file appears only once it is complete."""
-    partial = file.with_name(f".{file.name}")
     header = struct.pack(">IIBB3x", size[1], size[0], form.bits, form.colour_type)
-    try:
-        with partial.open("wb") as stream:
-            stream.write(_SIGNATURE + _chunk(b"IHDR", header) + form.palette)
-            deflate = zlib.compressobj(level)
-            for row in rows:
-                if data := deflate.compress(b"\0" + row):  # the zero says "not filtered"
-                    stream.write(_chunk(b"IDAT", data))
-            stream.write(_chunk(b"IDAT", deflate.flush()) + _chunk(b"IEND", b""))
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
+    with file.open("wb") as stream:
+        stream.write(_SIGNATURE + _chunk(b"IHDR", header) + form.palette)
+        deflate = zlib.compressobj(level)
+        for row in rows:
+            if data := deflate.compress(b"\0" + row):  # the zero says "not filtered"
+                stream.write(_chunk(b"IDAT", data))
+        stream.write(_chunk(b"IDAT", deflate.flush()) + _chunk(b"IEND", b""))
 
 
 def cutter(source: BinaryIO, scratch: BinaryIO) -> Callable[[Window, Path], None] | None:

@@ -107,6 +107,17 @@ class CurvesHook(Hook):
             plot(self._curves, runner.max_iters).savefig(partial, format="png")
 
 
+def metrics_at(folder: Path, step: object) -> dict[str, float]:
+    """What a work folder's run measured in its validation after so many steps."""
+    try:
+        curves = json.loads((folder / POINTS_FILE).read_bytes())
+        points = ((name, *point) for name in curves.keys() - {"loss"} for point in curves[name])
+        found = {name: value for name, at, value in points if at == step}
+        return {name: found[name] for name in curves if name in found}
+    except (OSError, ValueError, TypeError, AttributeError):  # it is no work folder
+        return {}
+
+
 def plot(curves: Curves, steps: int) -> Figure:
     """The loss beside the headline metrics, or beside the first metric if there are none."""
     metrics = [name for name in curves if name != "loss" and curves[name]]

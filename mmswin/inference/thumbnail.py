@@ -23,7 +23,7 @@ def centres(count: int, length: int) -> np.ndarray:
     return (2 * np.arange(count, dtype=np.int64) + 1) * length // (2 * count)
 
 
-def backdrop(read: Callable[[Window], np.ndarray], part: Window, size: Size) -> np.ndarray:
+def thumbnail(read: Callable[[Window], np.ndarray], part: Window, size: Size) -> np.ndarray:
     """A part of an image at this size, read a block at a time."""
     picture = None
     for (top, bottom, rows), (left, right, columns) in itertools.product(

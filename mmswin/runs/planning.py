@@ -1,0 +1,68 @@
+"""From a recipe and ``train``'s flags to a finished run."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import is_main_process
+
+from mmswin.config import total_batch
+from mmswin.config.adaptation import for_training
+from mmswin.config.adaptation.options import AdaptOptions
+from mmswin.config.text import ReadableConfig, saved_path
+from mmswin.data.findings import TOPIC_WIDTH
+from mmswin.data.options import ReadOptions
+from mmswin.errors import ArgumentError
+from mmswin.runs import training, work_folder
+from mmswin.runs.config import load_config, save_config
+from mmswin.runs.optim.precision import use_mixed_precision
+from mmswin.runs.processes import distributed
+from mmswin.wording import say, warn
+
+
+def plan_and_train(
+    config: str | Path,
+    data: Path | None,
+    reading: ReadOptions,
+    adapting: AdaptOptions,
+    *,
+    work_dir: Path | None,
+    resume: str | None,
+    overwrite: bool,
+    cfg_options: Mapping[str, Any],
+    amp: str | None,
+    accumulate: bool,
+    scale_lr: bool,
+    fsdp: bool,
+    launcher: str,
+    dry_run: bool,
+    skip_bad: bool,
+) -> ReadableConfig | None:
+    """``mmswin.train``. Returns the config that was trained, in the main process alone."""
+    if accumulate and scale_lr:
+        raise ArgumentError("Give --accumulate or --scale-lr, not both.")
+    changes = dict(cfg_options)
+    cfg = load_config(config, None if data else changes, work_dir, data)
+    distributed.join(cfg, launcher)
+    work_folder.require_free(cfg, resume=resume or cfg.get("resume"), overwrite=overwrite)
+    if data:  # which scales the rate by itself
+        if accumulate:
+            total_batch.accumulate_for_data(cfg, adapting.batch_size, changes)
+        adapt = partial(for_training.adapt, cfg, data, reading, adapting, changes, skip_bad)
+        distributed.change_once(cfg, lambda: adapt().report())
+    elif accumulate or scale_lr:
+        done = total_batch.accumulate(cfg) if accumulate else total_batch.scale_rate(cfg)
+        say(f"{'Batch:':<{TOPIC_WIDTH}}{done}")
+    elif advice := total_batch.mismatch(cfg):
+        warn(advice)
+    use_mixed_precision(cfg.get("optim_wrapper") or {}, amp)
+    distributed.use_sharding(cfg, fsdp)
+    if data or dry_run:
+        say(f"{'Config:':<{TOPIC_WIDTH}}{saved_path(cfg)}")
+    if not dry_run:
+        training.train(cfg, resume=resume, overwrite=overwrite)
+    elif is_main_process():
+        save_config(cfg)
+    distributed.leave_at_exit()
+    return cfg if is_main_process() and not dry_run else None
