@@ -56,6 +56,7 @@ _LINE_FORMS = [
         (_NAME, _ID),
     )
 ]
+_FILE_NAME = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp|txt|xml|json)\b", re.IGNORECASE)
 _LONGEST_LINE = 300  # longer ones would make the patterns crawl
 
 
@@ -136,6 +137,8 @@ def read_names(path: Path) -> Legend:
         content = read_json(path, limits.LIST_BYTES) if suffix == ".json" else read_yaml(path)
         return from_content(content, source)
     lines = [line for _, line in read_lines(path) if not line.startswith("# ")]
+    if lines and _FILE_NAME.search(lines[-1]):
+        raise DataError(f"{source} lists files, and not classes. Name the classes with --classes.")
     if records := _records_under_header(path, lines):
         return _from_records(records, source)
     if suffix in (".csv", ".tsv"):

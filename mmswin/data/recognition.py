@@ -12,6 +12,7 @@ from mmswin.data.dataset import Dataset, Sample
 from mmswin.data.files import Listing, image_stem
 from mmswin.data.findings import Fault, Findings
 from mmswin.data.layouts import coco, dota, folders, labelme, one_hot, pairs, voc, yolo
+from mmswin.data.layouts.mask_census import look_like_masks
 from mmswin.data.layouts.mask_classes import Clues
 from mmswin.data.layouts.mask_files import Sides, find_sides
 from mmswin.data.layouts.pairing import find_series
@@ -121,7 +122,18 @@ class _Reader:
                 f"{shown(self._sides.images[0])} and its like (--layout masks), or their folders "
                 "could be classes (--layout folders). Say which."
             )
-        return pairs.read(listing, self._sides, options, findings, self._task, self._known)
+        try:
+            return pairs.read(listing, self._sides, options, findings, self._task, self._known)
+        except DataError:
+            # Converters leave photos with the labels drawn on, in folders named as for masks.
+            is_open = options.given().keys().isdisjoint(_CHOOSING)
+            if (
+                is_open
+                and not look_like_masks(listing.root, self._sides.masks)
+                and any(map(self.has, _OBJECTS))
+            ):
+                return None
+            raise
 
     def _may_be_classes(self, sides: Sides) -> bool:
         with suppress(DataError):  # which says that the names match in several ways
@@ -181,7 +193,7 @@ class _Reader:
             f"{root} has {counted(len(self._listing.images), 'image')}, and no labels in a known "
             f"layout: {'; '.join(each.description for each in Layout if each in allowed)}. If they "
             "lie in unusual places, name them with --annotations, --image-dir, --label-dir or "
-            "--mask-dir. --layout LAYOUT says what keeps files from being read as that."
+            "--mask-dir. --layout reads them as one of these, and names what does not fit."
         ]
         if beside := folders.files_beside(self._listing):
             lines.append(

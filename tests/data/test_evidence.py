@@ -50,6 +50,7 @@ def test_camvids_three_splits_and_its_names(tmp_path):
         assert (dataset.classes[3], dataset.coding.ignored) == ("road", [11])
     alone = read(tmp_path, image_dir={"train": "train"}, mask_dir={"train": "trainannot"})
     assert len(alone.samples) == 4
+    assert not read(tmp_path, image_dir=["train", "val"]).findings.count("error")
     with pytest.raises(DataError, match="holds images with masks"):
         read(tmp_path, Task.CLASSIFICATION)
 
@@ -164,6 +165,11 @@ def test_class_folders_of_photos_whatever_they_are_called(tmp_path, names):
 def test_folders_of_splits_and_roles_are_no_classes(tmp_path, folders):
     with pytest.raises(DataError, match="no labels in a known layout"):
         read(write_folders(tmp_path, folders))
+
+
+def test_the_plots_of_a_run_are_no_class(tmp_path):
+    write(write_folders(tmp_path, ["cat", "dog", "train5"]) / "train5/args.yaml", "epochs: 3")
+    assert read(tmp_path).classes == ["cat", "dog"]
 
 
 def test_drawings_with_the_names_of_photos_are_a_question(tmp_path):

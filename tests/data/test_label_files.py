@@ -401,3 +401,31 @@ def test_other_photos_prove_a_turn_and_fractions_follow_a_quarter_turn(tmp_path)
     turned = OBJECTS | {"b": [("dog", [32, 10, 12, 20])], "c": [("cat", [8, 30, 8, 8])]}
     assert objects_of(read(tmp_path, layout="voc")) == turned
     assert objects_of(read(tmp_path, layout="yolo", drawn_on="stored")) == turned
+
+
+def test_boxes_that_fit_only_the_upright_photo_outweigh_the_stated_sizes(tmp_path):
+    root = formats.write_voc(tmp_path)
+    for stem in "bc":  # only c's box needs the upright width
+        save(root / f"JPEGImages/{stem}.png", np.rot90(sets.photo()), exif=sets.exif(6))
+        file = root / f"Annotations/{stem}.xml"
+        write(file, file.read_text().replace("48</width><height>32", "32</width><height>48"))
+    assert objects_of(read(root)) == OBJECTS
+
+
+def test_previews_predictions_and_old_copies_are_no_labels(tmp_path):
+    formats.write_images(formats.write_yolo(tmp_path), "d")
+    formats.write_images(tmp_path, "abc", "AnnotationsVisualization")
+    write(tmp_path / "label_list.txt", "labels/a.txt\nlabels/b.txt")
+    for folder in ("runs/detect/val/labels", "labels_old"):
+        for stem in "abcd":
+            write(tmp_path / folder / f"{stem}.txt", "0 0.5 0.5 0.1 0.1")
+    dataset = read(tmp_path, val_fraction=0)
+    assert objects_of(dataset) == OBJECTS | {"d": []}
+    assert problems(dataset) == [("NO_OBJECTS", "images/d.png"), ("UNUSED_FILE", "labels_old/")]
+
+
+def test_lists_split_a_folder_that_is_called_train(tmp_path):
+    formats.write_yolo(tmp_path, folder="obj_train_data")
+    write(tmp_path / "train.txt", "data/obj_train_data/b.png\ndata/obj_train_data/c.png")
+    write(tmp_path / "valid.txt", "data/obj_train_data/a.png")
+    assert splits_of(read(tmp_path)) == {"a": "val", "b": "train", "c": "train"}

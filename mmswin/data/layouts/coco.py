@@ -6,6 +6,7 @@ from typing import Any
 from mmswin.data.dataset import Dataset, Instance, Sample
 from mmswin.data.files import Listing, split_named
 from mmswin.data.findings import Fault, Findings
+from mmswin.data.layouts import labelme
 from mmswin.data.layouts.coco_images import ImageFinder
 from mmswin.data.layouts.coco_json import CocoFile, key_of, parse
 from mmswin.data.layouts.coco_objects import is_brush_mask, parse_instance
@@ -53,10 +54,11 @@ def _annotation_files(
     listing: Listing, options: ReadOptions, findings: Findings
 ) -> dict[str, CocoFile]:
     """The files to use, the training set's first."""
+    per_image = set(() if options.annotations else labelme.find(listing, ReadOptions()))
     names = list(listing.named.get("annotations", ())) or [
         file
         for file in listing.ending_in(".json")
-        if not posixpath.basename(file).startswith(_OTHER_TASKS)
+        if file not in per_image and not posixpath.basename(file).startswith(_OTHER_TASKS)
     ]
     order = (*SPLITS[:1], UNSPLIT, *SPLITS[1:])
     files: dict[str, CocoFile] = {}

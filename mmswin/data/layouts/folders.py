@@ -22,6 +22,8 @@ from mmswin.data.scanning import scan
 from mmswin.errors import DataError
 from mmswin.wording import shown
 
+# Beside these lie the plots of a training run.
+_RUN_FILES = ("/args.yaml", "/opt.yaml")
 _Groups = dict[str, list[str]]
 _Labelled = dict[str, tuple[str, str]]  # each file's class and split
 
@@ -30,7 +32,8 @@ def read(
     listing: Listing, options: ReadOptions, findings: Findings, masks: Collection[str]
 ) -> Dataset | None:
     """``masks`` are the files that are known to be no images of a class."""
-    left_out = set(masks)
+    runs = tuple(file.rpartition("/")[0] + "/" for file in listing.ending_in(*_RUN_FILES))
+    left_out = {*masks, *(file for file in listing.images if file.startswith(runs))}
     images = [file for file in listing.under("image_dir", listing.images) if file not in left_out]
     top = _subfolders(images, "")
     splits = {folder: split_named(_name(folder)) for folder in top}

@@ -53,7 +53,8 @@ def evidence_in(root: Path, masks: Mapping[str, Census]) -> Evidence:
 
 
 def _without_border(codes: list[int]) -> list[int]:
-    return codes[:-1] if codes[-1] == _BORDER and 1 < len(codes) < _BORDER else codes
+    is_apart = len(codes) > 1 and codes[-2] <= min(2 * len(codes), _BORDER - 2)
+    return codes[:-1] if codes[-1] == _BORDER and is_apart else codes
 
 
 def _are_nested(root: Path, files: Sequence[str]) -> bool:

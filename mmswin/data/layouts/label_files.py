@@ -1,6 +1,7 @@
 """What YOLO, VOC, LabelMe and DOTA share: a file of labels for each image."""
 
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -29,6 +30,7 @@ from mmswin.data.scanning import scan
 from mmswin.errors import DataError
 from mmswin.wording import listed, shown
 
+_PREDICTED = re.compile(r"(^|/)runs/(detect|segment|obb|pose)/")  # by Ultralytics
 _SAMPLED = 30  # files of each folder
 # Whether a file is of a format; None if it is empty.
 Test = Callable[[str], bool | None]
@@ -49,6 +51,7 @@ def find(listing: Listing, options: ReadOptions, suffix: str, test: Test) -> lis
     One that has an image's name counts if its folder's do, so that damage is reported.
     """
     files = listing.under("label_dir", listing.ending_in(suffix), required=False)
+    files = files if options.label_dir else [file for file in files if not _PREDICTED.search(file)]
     if not files:
         return []
     names = {image_stem(image) for image in listing.images}
@@ -143,25 +146,45 @@ def _pair(
         elif name not in elsewhere:
             lost.append(file)
 
-    pairs = {}
-    for image, rivals in claims.items():
-        pairs[image] = _best(rivals, partial(_fit, image), image, "--label-dir")
-        lost += [file for file in rivals if file != pairs[image]]
-    used = Counter(map(posixpath.dirname, pairs.values()))
-    unused = Counter(folder for file in lost if (folder := posixpath.dirname(file)) not in used)
+    pairs = _settle(claims, findings)
+    _report_lost(listing, lost, pairs, findings)
+    return {image: pairs[image] for image in listing.images if image in pairs}
+
+
+def _settle(claims: Mapping[str, list[str]], findings: Findings) -> dict[str, str]:
+    """Each image's best file. A folder that mostly loses is an old copy, and is left out whole."""
+    pairs = {
+        image: _best(files, partial(_fit, image), image, "--label-dir")
+        for image, files in claims.items()
+    }
+    beaten = [file for image, files in claims.items() for file in files if file != pairs[image]]
+    wins, losses = (Counter(map(posixpath.dirname, files)) for files in (pairs.values(), beaten))
+    copies = {folder for folder in losses if losses[folder] > wins[folder]}
+    for folder in sorted(copies):
+        findings.add(Fault.UNUSED_FILE, f"{folder or '.'}/", "other labels lie nearer its images")
+    for file in beaten:
+        if posixpath.dirname(file) not in copies:
+            findings.add(Fault.MISSING_IMAGE, file, "the only image of its name has other labels")
+    return {image: file for image, file in pairs.items() if posixpath.dirname(file) not in copies}
+
+
+def _report_lost(
+    listing: Listing, lost: list[str], pairs: Mapping[str, str], findings: Findings
+) -> None:
+    """Labels without images are an error, unless they fill a folder outside train and val."""
+    used = set(map(posixpath.dirname, pairs.values()))
+    spare: Counter[str] = Counter()
     for file in lost:
         if (
             not pairs
             or posixpath.dirname(file) in used
             or listing.split_of(file) in ("train", "val")
         ):
-            unused.pop(posixpath.dirname(file), None)
             findings.add(Fault.MISSING_IMAGE, file, "these labels have no image of their name")
-    for folder, count in unused.items():
-        findings.add(
-            Fault.UNUSED_FILE, f"{folder or '.'}/", f"{count:,}, without images of their own"
-        )
-    return {image: pairs[image] for image in listing.images if image in pairs}
+        else:
+            spare[posixpath.dirname(file)] += 1
+    for folder, count in spare.items():
+        findings.add(Fault.UNUSED_FILE, f"{folder or '.'}/", f"{count:,} files without images")
 
 
 def _fit(image: str, file: str, stated: str = "") -> tuple[int, ...]:

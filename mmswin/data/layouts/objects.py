@@ -60,10 +60,19 @@ def as_dataset(
     """``declared`` has the ids of the classes that the files list. Others follow by name."""
     headers = scan(listing.root, (image.file for image in images), read_header, findings)
     images = [image for image in images if image.file in headers]
+    turned = [
+        (each, headers[each.file])
+        for each in images
+        if headers[each.file].orientation != 1 and each.instances
+    ]
+    # Some tools state the stored size, although people drew on the upright picture.
+    is_misstated = any(
+        _fits_only(image, header) == DrawnOn.UPRIGHT and image.size == header[1::-1]
+        for image, header in turned
+    )
+    trusts_size = not (options.drawn_on or is_misstated or options.wrong_sizes == WrongSizes.IGNORE)
     proven = {
-        image.file: _drawn_on(image, headers[image.file], options)
-        for image in images
-        if headers[image.file].orientation != 1 and image.instances
+        image.file: _drawn_on(image, header, trusts_size, options) for image, header in turned
     }
     drawn_on = turns.settle(proven, len(images), options.drawn_on, findings)
     samples = []
@@ -89,20 +98,27 @@ def as_dataset(
     return Dataset(listing.root, layout, classes, samples, findings, declared)
 
 
-def _drawn_on(image: Annotated, header: Header, options: ReadOptions) -> DrawnOn | None:
-    """What sizes and boxes prove about a turned photo."""
-    upright, stored = (header.width, header.height), (header.height, header.width)
-    if header.orientation < 5 or upright == stored or image.in_fractions:
-        return None if options.drawn_on else image.drawn_on
-    fits_upright, fits_stored = (_all_inside(image.instances, size) for size in (upright, stored))
-    if fits_upright != fits_stored and image.size in (None, stored, upright):
-        return DrawnOn.UPRIGHT if fits_upright or image.size == upright else DrawnOn.STORED
-    if image.size is None or (options.drawn_on and image.size == stored):
-        return None if options.drawn_on else image.drawn_on
-    # Some tools state the stored size, although people drew on the upright picture.
-    is_stored = (image.size[0] > image.size[1]) == (stored[0] > stored[1])
-    is_trusted = options.wrong_sizes != WrongSizes.IGNORE
-    return DrawnOn.STORED if is_stored and is_trusted else DrawnOn.UPRIGHT
+def _fits_only(image: Annotated, header: Header) -> DrawnOn | None:
+    """The one way in which a photo with a quarter turn holds all of its boxes."""
+    upright, stored = header[:2], header[1::-1]
+    if header.orientation < 5 or image.in_fractions or image.size not in (None, upright, stored):
+        return None
+    fits = [_all_inside(image.instances, size) for size in (upright, stored)]
+    return None if fits[0] == fits[1] else DrawnOn.UPRIGHT if fits[0] else DrawnOn.STORED
+
+
+def _drawn_on(
+    image: Annotated, header: Header, trusts_size: bool, options: ReadOptions
+) -> DrawnOn | None:
+    """What sizes, boxes or the tool prove about a turned photo."""
+    by_size = None
+    if image.size and header.orientation >= 5 and header.width != header.height:
+        is_upright = (image.size[0] > image.size[1]) == (header.width > header.height)
+        by_size = DrawnOn.UPRIGHT if is_upright else DrawnOn.STORED
+    if by_size == DrawnOn.UPRIGHT:
+        return by_size
+    by_tool = None if options.drawn_on else image.drawn_on
+    return _fits_only(image, header) or (by_size if trusts_size else None) or by_tool
 
 
 def _fit(

@@ -119,7 +119,9 @@ def choose(series: list[Series], wants_instances: bool = False) -> Series:
     return Series(pairs, best.words)
 
 
-def report_strays(sides: Sides, series: list[Series], chosen: Series, findings: Findings) -> None:
+def report_strays(
+    listing: Listing, sides: Sides, series: list[Series], chosen: Series, findings: Findings
+) -> None:
     used = set(chosen.pairs.values())
     paired = {mask for each in series for mask in each.pairs.values()}
     if spare := [each for each in series if used.isdisjoint(each.pairs.values())]:
@@ -127,6 +129,8 @@ def report_strays(sides: Sides, series: list[Series], chosen: Series, findings: 
         findings.decide("Not read", f"masks like {examples} (--mask-dir, --mask-suffix)")
     kinds = {_kind(mask) for mask in used}
     other_kinds = {_kind(mask) for mask in paired - used} - kinds
+    if "image_dir" in listing.named:  # which leaves out the other splits' masks too
+        other_kinds |= set(map(_kind, sides.masks)) - kinds
     for mask in sides.masks:
         if mask not in paired and _kind(mask) not in other_kinds:
             findings.add(Fault.MISSING_IMAGE, mask, "this mask has no image of its name")

@@ -47,7 +47,7 @@ def read(
     chosen = pairing.choose(series, wants_objects)
     pairs = {image: chosen.pairs[image] for image in sides.images if image in chosen.pairs}
     findings.decide("Layout", f"images in {where(pairs)}, with masks in {where(pairs.values())}")
-    pairing.report_strays(sides, series, chosen, findings)
+    pairing.report_strays(listing, sides, series, chosen, findings)
     masks = _open(listing, pairs, options, findings)
     if not masks.census:
         return masks.dataset

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from mmswin.data.documents import read_lines
 from mmswin.data.files import Listing, folded, image_stem, shared_start, split_named, stem, words
 from mmswin.data.findings import Fault, Findings
+from mmswin.data.options import UNSPLIT
 from mmswin.wording import listed, shown
 
 _LIST_WORDS = {"list", "set", "files", "images", "ids"}
@@ -22,13 +23,15 @@ def find_splits(
         image: listing.given_split(label) or listing.split_of(image) or listing.split_of(label)
         for image, label in labels.items()
     }
-    if any(splits.values()):
+    by_folder = set(splits.values()) - {UNSPLIT}
+    if by_folder - {"train"} or any(map(listing.given_split, labels)):
         return splits
     label_files = set(labels.values())
     lists = [f for f in listing.ending_in(".txt") if f not in label_files and _is_list(stem(f))]
     own = [file for file in lists if folded(f"ImageSets/{voc_lists}/") in folded(file)]
     lists = own or [file for file in lists if not _is_for_a_voc_task(file)]
-    if not lists:
+    # Darknet's and CVAT's one folder is called obj_train_data, whatever it holds.
+    if not lists or (by_folder and all(split_named(stem(file)) == "train" for file in lists)):
         return splits
 
     listed_in: dict[str, str] = {}

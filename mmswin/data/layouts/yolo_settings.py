@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from mmswin.data import limits, names
@@ -197,11 +198,18 @@ class Legends:
         return dict(sorted(by_id.items())) or dict(enumerate(legend.values()))
 
     def nearest(self, folder: str) -> tuple[str, _Names]:
-        """The source and the names. A YAML outranks a list, unless the two swap names."""
+        """The source and the names. A YAML outranks a list that only misspells them."""
         nearest = [self._nearest(folder, each) for each in (self._yamls, self._lists) if each]
         source, legend = nearest[0] if nearest else ("", {id: str(id) for id in sorted(self._ids)})
         for other, rival in nearest[1:]:
-            if any(rival.get(id) != name and name in rival.values() for id, name in legend.items()):
+            swaps = (
+                rival.get(id) != name and name in rival.values() for id, name in legend.items()
+            )
+            alike = (
+                get_close_matches(folded(name), [folded(rival.get(id, ""))])
+                for id, name in legend.items()
+            )
+            if any(swaps) or not any(alike):
                 raise self._conflict({source: legend, other: rival})
         self._used[source] = legend
         return source, legend
