@@ -115,7 +115,7 @@ def write_coco(root: Path, images: int, objects: int) -> None:
 
 def check(root: Path, objects: int) -> tuple[float, float, float]:
     """Wall seconds, CPU seconds and peak gigabytes."""
-    command = [sys.executable, "-m", "mmswin", "check-data", str(root), "--json"]
+    command = [sys.executable, "-m", "mmswin", "check-data", str(root), "--json", "--no-decode"]
     with tempfile.TemporaryFile() as output:
         start = time.perf_counter()
         process = subprocess.Popen([*command, "--out", f"{root}.png"], stdout=output)

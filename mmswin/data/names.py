@@ -161,13 +161,17 @@ def _records_under_header(path: Path, lines: list[str]) -> list[dict[str, Any]]:
 
 
 def _from_lines(lines: list[str], source: str) -> Legend:
-    for form in _LINE_FORMS if lines and max(map(len, lines)) <= _LONGEST_LINE else ():
-        records = [match.groupdict() for line in lines if (match := form.fullmatch(line))]
-        for record in records:
-            record["name"] = record["name"].strip("\"'")
-        # Without their numbers, "grade 1" and "grade 2" would be one name.
-        if len({record["name"] for record in records}) == len(lines):
-            return _from_records(records, source)
+    unquoted = [line.replace('"', "") for line in lines]
+    bodies = [unquoted, unquoted[1:]] if len(lines) > 2 else [unquoted]  # perhaps under a title
+    for body in bodies if lines and max(map(len, lines)) <= _LONGEST_LINE else ():
+        # Under a title, "Boeing 737" is more likely a name than a name and an id.
+        for form in _LINE_FORMS if body is unquoted else _LINE_FORMS[:-1]:
+            records = [match.groupdict() for line in body if (match := form.fullmatch(line))]
+            for record in records:
+                record["name"] = record["name"].strip("'")
+            # Without their numbers, "grade 1" and "grade 2" would be one name.
+            if len({record["name"] for record in records}) == len(body):
+                return _from_records(records, source)
     return distinct(lines, source)
 
 

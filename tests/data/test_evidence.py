@@ -208,6 +208,8 @@ def test_a_one_hot_table(tmp_path, save_as):
         ("valid/a.png", "val", "Café"),
     ]
     assert [kind for kind, _ in problems(dataset)] == ["UNLABELLED"]
+    write(tmp_path / "valid/_classes.csv", "CAFÉ,remark,file,LATE STAGE\n1,checked,a.png,0")
+    assert [(s.file, s.split, s.label) for s in read(tmp_path).samples] == found
     write(tmp_path / "valid/_classes.csv", header + "a.png, 0, 1, 1")
     assert "one class an image" in "".join(read(tmp_path).findings.describe_problems("error"))
 
@@ -232,6 +234,7 @@ LISTS = [
     ("classes.txt", lines("{1}: #{2:02X}{3:02X}{4:02X}"), [IN_COLOUR]),
     ("classes.txt", lines("{}: '{}'"), [IDS]),
     ("Labels.TXT", lines("{1} = {0}"), [IDS]),
+    ("classes.txt", lines('"{}"\t"{}"', "Our classes\n"), [IDS]),
     ("labelmap.txt", lines("{1} {0}"), [IDS]),
     ("classes.txt", "soil, café au lait, weed", [IDS]),
     ("classes.json", json.dumps({"classes": RECORDS}), [IDS, IN_COLOUR]),

@@ -59,7 +59,7 @@ def _parse(path: str) -> Labels:
     for number, shape in enumerate(content["shapes"], start=1):
         fields = shape if isinstance(shape, dict) else {}
         name = sys.intern(class_name("" if fields.get("label") is None else fields["label"]))
-        kind = str(fields.get("shape_type") or "polygon").lower()
+        kind = str(fields.get("shape_type") or "polygon").strip().lower()
         try:
             if not name:
                 raise ValueError("it has no label")

@@ -3,7 +3,7 @@
 from mmswin.data import limits
 from mmswin.data.dataset import Dataset, Sample
 from mmswin.data.documents import read_table
-from mmswin.data.files import IMAGE_SUFFIXES, Listing, split_named
+from mmswin.data.files import IMAGE_SUFFIXES, Listing, folded, split_named
 from mmswin.data.findings import Fault, Findings
 from mmswin.data.images import UnreadableError, read_header
 from mmswin.data.layouts.coco_images import ImageFinder
@@ -16,6 +16,7 @@ from mmswin.wording import listed, shown
 _MARKS = {"1": True, "1.0": True, "1,0": True, "true": True}
 _MARKS |= dict.fromkeys(("0", "0.0", "0,0", "false", ""), False)
 _NO_CLASS = "unlabeled"  # Roboflow's column for images that nobody has labelled
+_ROW_NUMBERS = ("id", "index")
 _Table = list[list[str]]
 
 
@@ -34,10 +35,13 @@ def read(listing: Listing, options: ReadOptions, findings: Findings) -> Dataset 
     finder = ImageFinder(listing)
     labelled: dict[str, tuple[str, str]] = {}
     mentioned = set()
+    spellings: dict[str, str] = {}
     for file, (header, *rows) in sorted(
         tables.items(), key=lambda item: split_named(item[0]) != "train"
     ):
         names = distinct(header[1:], shown(file))
+        if len(set(map(folded, names))) == len(names):  # a spreadsheet may have changed the case
+            names = [spellings.setdefault(folded(name), name) for name in names]
         split = listing.given_split(file) or split_named(file)
         for row, image in zip(
             rows, finder.find([row[0] for row in rows], file, split), strict=True
@@ -67,15 +71,26 @@ def read(listing: Listing, options: ReadOptions, findings: Findings) -> Dataset 
 
 
 def _one_hot(rows: _Table) -> _Table | None:
-    """The header and rows, without a title above or empty columns; None for another table."""
+    """The header and rows, with only the images and the classes; None for another table."""
     start = next((at for at, row in enumerate(rows) if _image_column(row) is not None), 0)
     if not start:
         return None
-    header, column = rows[start - 1], _image_column(rows[start])
-    kept = [at for at, title in enumerate(header) if at == column or (title and at > (column or 0))]
-    table = [[row[at] if at < len(row) else "" for at in kept] for row in rows[start - 1 :]]
-    marked = sum(all(cell.lower() in _MARKS for cell in row[1:]) for row in table[1:])
-    return table if len(kept) > 2 and 2 * marked >= len(table) - 1 else None
+    header, column = rows[start - 1], _image_column(rows[start]) or 0
+    body = [row + [""] * (len(header) + column + 1 - len(row)) for row in rows[start:]]
+    titled = [at for at, title in enumerate(header) if title and at != column]
+    classes = [
+        at
+        for at in titled
+        if header[at].lower() not in _ROW_NUMBERS
+        and 2 * sum(row[at].lower() in _MARKS for row in body) > len(body)
+    ]
+    # Beside other columns, 0 and 1 may mean anything, unless they mark one class in each row.
+    single = sum(sum(bool(_MARKS.get(row[at].lower())) for at in classes) == 1 for row in body)
+    if len(classes) < 2 or (len(classes) < len(titled) and single < 0.9 * len(body)):
+        return None
+    return [["", *(header[at] for at in classes)]] + [
+        [row[at] for at in (column, *classes)] for row in body
+    ]
 
 
 def _image_column(row: list[str]) -> int | None:
