@@ -91,7 +91,7 @@ def accuracy(demo: Path, scratch: Path) -> None:
     truth = json.loads((scenes / "val.json").read_text())
     truth["annotations"] = in_mosaic(truth["annotations"], labels.shape)
     truth["images"] = [{"id": 1, "height": labels.shape[0], "width": labels.shape[1]}]
-    runs = {
+    runs: dict[str, list[object]] = {
         "Scene by scene": [scenes / "images/val"],
         "Mosaic, in tiles": [file, "--tile", SIDE],
     }

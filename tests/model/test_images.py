@@ -122,12 +122,7 @@ def test_the_evidence_for_tiling(segmentor):
     assert plan((2, 30_000)) is None
     assert plan((600, 600), tile_scale=1) == (96, 1)
     assert plan((500, 600), tile=384) == (384, 0.25)
-    doubles = {
-        "test_dataloader.dataset.pipeline.1": {
-            "type": "Resize",
-            "scale_factor": 2.0,
-        }
-    }
+    doubles = {"test_dataloader.dataset.pipeline.1": {"scale": None, "scale_factor": 2.0}}
     assert plan((1024, 1024), doubles) is None
     assert plan((1025, 1025), doubles) == (512, 2)
     for wrong in ({"tile": -5}, {"tile": 0.5}, {"tile_scale": np.nan}, {"tile_overlap": 1}):
