@@ -5,15 +5,17 @@ python benchmarks/onnx_speed.py
 
 import statistics
 import tempfile
-import time
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 import torch
+from speedups import speedup
 
 import mmswin.compat
+from mmswin.bench.timing import time_in_turns
 from mmswin.export import export_onnx
 
 # Batch, height and width, and how many calls of each file take turns.
@@ -59,20 +61,11 @@ def _session(path: Path) -> Any:
 
 def _compare(theirs: Any, ours: Any, image: torch.Tensor, repeats: int) -> str:
     feed = {"image": image.numpy()}
-    for _ in range(WARM_UP):
-        outputs = [session.run(None, feed) for session in (theirs, ours)]
-    difference = max(abs(a - b).max() for a, b in zip(*outputs, strict=True))
-    pairs = [(_seconds(theirs, feed), _seconds(ours, feed)) for _ in range(repeats)]
-    times = [f"{1000 * statistics.median(each):.0f} ms" for each in zip(*pairs, strict=True)]
-    ratios = sorted(peer / mine for peer, mine in pairs)
-    speed = f"{statistics.median(ratios):.2f}x ({ratios[0]:.2f}-{ratios[-1]:.2f})"
-    return " | ".join([*times, speed, f"{difference:.0e}"])
-
-
-def _seconds(session: Any, feed: dict[str, Any]) -> float:
-    start = time.perf_counter()
-    session.run(None, feed)
-    return time.perf_counter() - start
+    calls = [partial(session.run, None, feed) for session in (theirs, ours)]
+    seconds = time_in_turns(calls, warm_up=WARM_UP, min_rounds=repeats)
+    difference = max(abs(a - b).max() for a, b in zip(*(call() for call in calls), strict=True))
+    times = [f"{1000 * statistics.median(each):.0f} ms" for each in seconds]
+    return " | ".join([*times, speedup(*seconds), f"{difference:.0e}"])
 
 
 if __name__ == "__main__":

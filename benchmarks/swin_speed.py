@@ -4,7 +4,7 @@ python benchmarks/swin_speed.py
 """
 
 import torch
-from timing import HEADER, row
+from speedups import HEADER, row
 
 from mmswin.backbones import SwinTransformer
 from mmswin.equivariant.swin import EquivariantSwin

@@ -4,7 +4,7 @@ python benchmarks/vit_speed.py
 """
 
 import torch
-from timing import HEADER, row
+from speedups import HEADER, row
 from torch import nn
 
 from mmswin.equivariant.groups import Group, Representation

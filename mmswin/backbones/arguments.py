@@ -89,6 +89,27 @@ def reject_unknown_of(swin: type, unknown: Collection[str]) -> None:
     reject_unknown(swin.__name__, unknown, known)
 
 
+def reject_leftovers(backbone: type, unknown: Collection[str]) -> None:
+    """``reject_unknown`` for a backbone that is no Swin, and so needs none of Swin's hints."""
+    if unknown:
+        known = inspect.signature(backbone).parameters.keys() - {"unknown"}
+        raise UnknownArgumentError(
+            f"{backbone.__name__} does not take {', '.join(map(repr, unknown))}."
+            + "".join(did_you_mean(name, known) for name in unknown)
+            + f" If that is left from another backbone, {_DELETE_HINT}."
+        )
+
+
+def require_arch_agrees(arch: str, named: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    """Letting either side win would silently build the wrong model from an inherited value."""
+    for name, value in given.items():
+        if value != named[name]:
+            raise ArgumentError(
+                f"arch={arch!r} means {name}={named[name]}, but {name}={value} is given too. "
+                "Give either arch or explicit sizes; set an inherited one to None."
+            )
+
+
 def reject_ablations(swin: type, given: Iterable[str]) -> None:
     reject_unknown(swin.__name__, sorted(ABLATION_ARGUMENTS.intersection(given)), ())
 
@@ -199,13 +220,7 @@ def sizes(arch: str | None, embed_dims: Any, depths: Any, num_heads: Any) -> Siz
         per_stage("num_heads", heads[: len(depths)], len(depths)),
     )
     if arch is not None:
-        for field, ours, theirs in zip(Sizes._fields, chosen, named, strict=True):
-            # Letting either side win would silently build the wrong model from an inherited value.
-            if ours != theirs:
-                raise ArgumentError(
-                    f"arch={arch!r} means {field}={theirs}, but {field}={ours} is given too. "
-                    "Give either arch or explicit sizes; set an inherited one to None."
-                )
+        require_arch_agrees(arch, named._asdict(), chosen._asdict())
     for stage, count in enumerate(chosen.num_heads):
         if (chosen.embed_dims << stage) % count:
             raise ArgumentError(

@@ -1,6 +1,5 @@
 """DeiT (Touvron et al. 2021, arXiv 2012.12877) with a pyramid: the Swin paper's ViT baseline."""
 
-import inspect
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from mmswin.backbones import arguments
 from mmswin.backbones.base import Backbone
 from mmswin.backbones.swin import Block, FeedForward, PatchEmbed
 from mmswin.backbones.weights import InitCfg, ViTLoader
-from mmswin.errors import ArgumentError, UnknownArgumentError, did_you_mean, require_choice
+from mmswin.errors import ArgumentError, require_choice
 from mmswin.ops.patches import resize_positions
 from mmswin.registry import MODELS
 
@@ -118,7 +117,7 @@ class DeiT(Backbone):
         init_cfg: InitCfg | None = None,
         **unknown: Any,
     ) -> None:
-        _reject_unknown(list(unknown))
+        arguments.reject_leftovers(DeiT, unknown)
         super().__init__(init_cfg=init_cfg)
         self.embed_dims, self.num_layers, self.num_heads = _sizes(
             arch, embed_dims=embed_dims, num_layers=num_layers, num_heads=num_heads
@@ -207,29 +206,14 @@ class DeiT(Backbone):
         return [self.patch_embed, self.drop_after_pos, *blocks]
 
 
-def _reject_unknown(names: list[str]) -> None:
-    if names:
-        known = inspect.signature(DeiT).parameters.keys() - {"unknown"}
-        raise UnknownArgumentError(
-            f"DeiT does not take {', '.join(map(repr, names))}."
-            + "".join(did_you_mean(name, known) for name in names)
-            + " If that is left from another backbone, add _delete_=True to the backbone's dict."
-        )
-
-
 def _sizes(arch: str | None, **given: Any) -> tuple[int, int, int]:
     """The width, depth and heads that ``arch`` or the explicit arguments give."""
     if arch is not None:
         require_choice("arch", arch, ARCHITECTURES)
     named = ARCHITECTURES[arch or "small"]
     explicit = {name: arguments.integer(name, v) for name, v in given.items() if v is not None}
-    for name, value in explicit.items():
-        # Letting either side win would silently build the wrong model from an inherited value.
-        if arch is not None and value != named[name]:
-            raise ArgumentError(
-                f"arch={arch!r} means {name}={named[name]}, but {name}={value} is given too. "
-                "Give either arch or explicit sizes; set an inherited one to None."
-            )
+    if arch is not None:
+        arguments.require_arch_agrees(arch, named, explicit)
     width, depth, _ = (named | explicit).values()
     heads = explicit.get("num_heads", max(width // 64, 1))
     if width % heads:

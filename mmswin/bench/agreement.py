@@ -39,7 +39,7 @@ def error(name: str, job: Job) -> float:
     return torch.stack(errors).max().item()  # unlike Python's max, this keeps a NaN
 
 
-def complaint(error: float, dtype: str) -> str | None:
+def disagreement(error: float, dtype: str) -> str | None:
     """Why a contender with this error is not timed, if it is not."""
     if error <= TOLERANCES[dtype]:
         return None

@@ -89,7 +89,7 @@ def label(name: str, device: str) -> str:
     )
 
 
-def entrants(plan: Plan, part: Part) -> list[str]:
+def taking_part(plan: Plan, part: Part) -> list[str]:
     """The names that ``part`` measures under ``plan``, whether or not they can run here."""
     if part.methods:
         # Only some methods have a native kernel, so stock operators alone compare like with like.

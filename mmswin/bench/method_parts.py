@@ -59,24 +59,24 @@ def run(
     processes.preload("torch._dynamo")
 
     def attempt(function: Callable[..., Any], name: str, step: int, *more: Any) -> list[Any]:
-        able = [row for row in rows if row.contender == name and not row.problem][::step]
-        arguments = ([row.name for row in able], contenders.backend_of(name), *more, job)
+        runnable = [row for row in rows if row.contender == name and not row.problem][::step]
+        arguments = ([row.name for row in runnable], contenders.backend_of(name), *more, job)
         try:
-            found = processes.run(function, *arguments) if able else {}
+            found = processes.run(function, *arguments) if runnable else {}
         except JobError as error:
             if os.environ.get("MMSWIN_TRACEBACK"):
                 raise
-            for row in able:
+            for row in runnable:
                 row.problem = str(error)
             return []
-        return [(row, found[row.name]) for row in able]
+        return [(row, found[row.name]) for row in runnable]
 
     meter.start(key, len(turns))
     try:
         for name in names:
             meter.update(0, "checking the methods")
             for row, error in attempt(methods.errors, name, 1):
-                row.error, row.problem = error, agreement.complaint(error, job.plan.dtype)
+                row.error, row.problem = error, agreement.disagreement(error, job.plan.dtype)
         for done, (heading, name, step) in enumerate(turns):
             meter.update(done, f"timing {heading}")
             for row, seconds in attempt(methods.measure, name, step, columns[heading]):

@@ -2,8 +2,6 @@
 
 import statistics
 import sys
-import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +13,7 @@ from mmswin.backbones.ablations import PerformerAttention, SlidingAttention
 from mmswin.backbones.arguments import ARCHITECTURES
 from mmswin.bench.job import Job, random_weight
 from mmswin.bench.plan import Plan, Workload
+from mmswin.bench.timing import time_in_turns
 
 PATCH = 4
 _CHECKED_SIDE = 224  # the reference stores all of global attention's scores
@@ -99,24 +98,19 @@ def counts_cpu_time(plan: Plan) -> bool:
 def measure(names: Sequence[str], backend: str, target: Target, job: Job) -> dict[str, float]:
     """Each method's median seconds. They take turns call by call, since they differ by little."""
     job, build = job._replace(workload=target.workload), _Builder(job.plan.device)
-    calls = {name: _call(name, backend, target, build, job) for name in names}
-    seconds: dict[str, list[float]] = defaultdict(list)
-    order = list(names)
-    clock = time.process_time if counts_cpu_time(job.plan) else time.perf_counter
+    calls = [_call(name, backend, target, build, job) for name in names]
     with torch.no_grad(), job.autocast():
-        for call in calls.values():
-            call()
-        job.synchronise()
-        deadline = clock() + job.plan.min_seconds
-        while not seconds or clock() < deadline:
-            for name in order:
-                start = clock()
-                calls[name]()
-                job.synchronise()
-                seconds[name].append(clock() - start)
-            order.reverse()
+        seconds = time_in_turns(
+            calls,
+            warm_up=1,
+            min_seconds=job.plan.min_seconds,
+            cpu_time=counts_cpu_time(job.plan),
+            synchronise=job.synchronise,
+        )
     layers = 1 if target.stage is None else len(target.blocks)
-    return {name: statistics.median(seconds[name]) / layers for name in names}
+    return {
+        name: statistics.median(times) / layers for name, times in zip(names, seconds, strict=True)
+    }
 
 
 def _call(name: str, backend: str, target: Target, build: _Builder, job: Job) -> Callable[[], Any]:

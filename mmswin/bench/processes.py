@@ -22,6 +22,7 @@ from mmswin.bench.plan import Plan
 from mmswin.config import toolboxes
 from mmswin.distributions import how_to_install
 from mmswin.errors import SetupError
+from mmswin.wording import first_line
 
 Result = TypeVar("Result")
 
@@ -90,5 +91,4 @@ def _call(plan: Plan, function: Callable[..., Result], arguments: tuple[Any, ...
     try:
         return function(*arguments)
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise JobError(f"{type(error).__name__}: {cause}") from error
+        raise JobError(f"{type(error).__name__}: {first_line(error)}") from error

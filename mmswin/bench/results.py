@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mmswin.errors import ArgumentError
+from mmswin.files import replacing
 
 # What the ratios are taken to: the first of these that was measured, or else the first row.
 _BASELINES = ("mmdet", "mmseg", "timm", "torchvision", "mmswin-reference")
@@ -106,18 +107,22 @@ def has_problems(report: Report) -> bool:
 
 def check_writable(path: Path) -> None:
     """Refuse now a place that would fail after minutes of measuring."""
-    if (
-        path.is_dir()
-        or not path.parent.is_dir()
-        or not os.access(path if path.exists() else path.parent, os.W_OK)
-    ):
+    file = path.resolve()
+    is_replaceable = not file.exists() or (file.is_file() and os.access(file, os.W_OK))
+    if not (is_replaceable and file.parent.is_dir() and os.access(file.parent, os.W_OK)):
         raise ArgumentError(
-            f"Cannot write --json {path}. Name a file in a writable folder that exists."
+            f"Cannot write --json {path}. Name a file in a writable folder that exists, or - to "
+            "print it."
         )
 
 
 def to_json(report: Report) -> str:
     return json.dumps(report, indent=1, allow_nan=False) + "\n"
+
+
+def write(report: Report, path: Path) -> None:
+    with replacing(path.resolve()) as draft:
+        draft.write_text(to_json(report), encoding="utf-8")
 
 
 def read(path: Path) -> Report:

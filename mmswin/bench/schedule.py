@@ -30,7 +30,7 @@ def run(plan: Plan) -> Iterator[Report]:
         "parts": {},
     }
     parts = plan.chosen_parts()
-    wanted = {key: contenders.entrants(plan, part) for key, part in parts.items()}
+    wanted = {key: contenders.taking_part(plan, part) for key, part in parts.items()}
     for key, names in wanted.items():
         if not names:
             report["skipped"][key] = "none of --contenders takes part in it"
@@ -44,24 +44,24 @@ def run(plan: Plan) -> Iterator[Report]:
     with FreshProcesses(plan) as processes, TemporaryDirectory(prefix="mmswin-bench-") as folder:
         processes.preload(timing.__name__)
         # All imports come before any job, so that every contender starts from the same state.
-        able = {
-            key: _able(key, parts[key], wanted[key], plan, processes, report["skipped"])
+        runnable = {
+            key: _runnable(key, parts[key], wanted[key], plan, processes, report["skipped"])
             for key in parts
         }
-        if not any(able.values()):
+        if not any(runnable.values()):
             reasons = "; ".join(f"{name}: {reason}" for name, reason in report["skipped"].items())
             raise SetupError(f"Nothing can be measured. {reasons}.")
         for key, part in parts.items():
-            if able[key]:
+            if runnable[key]:
                 job = Job(plan, part.workload, Path(folder))
-                arguments = (key, part, able[key], job, processes)
+                arguments = (key, part, runnable[key], job, processes)
                 report["parts"][key] = (
                     method_parts.run(*arguments) if part.methods else _PartRun(*arguments).run()
                 )
                 yield report
 
 
-def _able(
+def _runnable(
     key: str,
     part: Part,
     names: list[str],
@@ -140,7 +140,7 @@ class _PartRun:
         self._advance(f"checking {row.label}")
         row.error = self._attempt(agreement.error, row, self._job)
         if row.error is not None:
-            row.problem = agreement.complaint(row.error, self._job.plan.dtype)
+            row.problem = agreement.disagreement(row.error, self._job.plan.dtype)
         for other, _ in self._entries:
             if other.name == row.name:
                 other.problem = row.problem

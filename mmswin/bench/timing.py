@@ -1,8 +1,8 @@
-"""One repeat of one contender: build it, warm it up, and time it."""
+"""The timing loop of every benchmark, and one repeat of one contender on it."""
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
@@ -49,12 +49,34 @@ def measure(name: str, job: Job) -> Sample:
 
 def time_calls(call: Callable[[], object], job: Job, min_seconds: float) -> list[float]:
     """The seconds of each of as many calls as fill ``min_seconds``; at least one."""
-    seconds: list[float] = []
-    job.synchronise()
-    deadline = time.perf_counter() + min_seconds
-    while not seconds or time.perf_counter() < deadline:
-        start = time.perf_counter()
+    return time_in_turns([call], min_seconds=min_seconds, synchronise=job.synchronise)[0]
+
+
+def time_in_turns(
+    calls: Sequence[Callable[[], object]],
+    *,
+    warm_up: int = 0,
+    min_rounds: int = 1,
+    min_seconds: float = 0.0,
+    cpu_time: bool = False,
+    synchronise: Callable[[], None] = lambda: None,
+) -> list[list[float]]:
+    """Each call's seconds in every round, after ``warm_up`` rounds that are not timed.
+
+    Every other round runs backwards, so that a steady drift favours no call.
+    """
+    clock = time.process_time if cpu_time else time.perf_counter
+    for call in [*calls] * warm_up:
         call()
-        job.synchronise()
-        seconds.append(time.perf_counter() - start)
+    synchronise()
+    seconds: list[list[float]] = [[] for _ in calls]
+    turns = list(zip(calls, seconds, strict=True))
+    deadline = clock() + min_seconds
+    while len(seconds[0]) < min_rounds or clock() < deadline:
+        for call, times in turns:
+            start = clock()
+            call()
+            synchronise()
+            times.append(clock() - start)
+        turns.reverse()
     return seconds

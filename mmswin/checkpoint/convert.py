@@ -13,7 +13,6 @@ from mmswin.checkpoint.differences import differences, keeps_output_norms, obsta
 from mmswin.checkpoint.formats import LAYOUTS, MMPRETRAIN_V2
 from mmswin.checkpoint.formats.table import Layout
 from mmswin.checkpoint.read import SUFFIXES, Source, read_checkpoint
-from mmswin.checkpoint.released import window_advice
 from mmswin.checkpoint.transformers_config import transformers_config
 from mmswin.checkpoint.unpickling import is_portable
 from mmswin.errors import ArgumentError, CheckpointError, require_choice
@@ -100,7 +99,7 @@ def _arguments(
     if needs_window and "window_size" in unknown:
         raise CheckpointError(
             f"{name} does not show its window, so give --window-size. "
-            + window_advice(as_options=True)
+            + settings.window_advice(as_options=True)
         )
     if needs_window and unknown:
         raise CheckpointError(f"{name} does not show its {unknown[0]}. Use --to openmmlab.")

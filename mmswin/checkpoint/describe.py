@@ -4,8 +4,7 @@ import os
 from typing import Any
 
 from mmswin.checkpoint.detect import SwinWeights
-from mmswin.checkpoint.released import window_advice
-from mmswin.checkpoint.settings import infer_arguments, unknown_arguments
+from mmswin.checkpoint.settings import infer_arguments, unknown_arguments, window_advice
 from mmswin.checkpoint.unpickling import skipped_in
 from mmswin.wording import listed
 

@@ -15,6 +15,7 @@ from mmengine.logging import print_log
 
 from mmswin.checkpoint.files import check_file
 from mmswin.errors import CheckpointError
+from mmswin.files import replacing
 
 TIMEOUT_SECONDS = 30
 
@@ -88,15 +89,15 @@ def _is_generic(name: str) -> bool:
 
 
 def _download_to(url: str, target: Path) -> None:
+    """Not torch.hub's, which has no timeout and keeps a file that was cut short."""
     from rich import progress
     from rich.console import Console
 
-    partial = target.with_name(f"{target.name}.partial")
     request = urllib.request.Request(url, headers={"User-Agent": "mmswin"})
     console = Console(stderr=True)
     columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
     console.print(f"Downloading {url} to {target}", markup=False, highlight=False, soft_wrap=True)
-    try:
+    with replacing(target) as partial:
         with (
             urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as response,
             partial.open("wb") as file,
@@ -109,6 +110,3 @@ def _download_to(url: str, target: Path) -> None:
             if file.tell() < expected:
                 raise OSError(f"the connection closed after {file.tell():,} of {expected:,} bytes")
         check_file(partial, url)  # an error page must not stay in the cache
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)

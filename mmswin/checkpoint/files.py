@@ -9,6 +9,7 @@ import torch
 
 from mmswin.checkpoint import unpickling
 from mmswin.errors import CheckpointError
+from mmswin.wording import first_line
 
 _AGAIN = "Download or copy it again."
 _UNPACK = "Unpack it and name the checkpoint inside."
@@ -32,7 +33,7 @@ def read_file(path: Path, name: str, map_location: Any = "cpu") -> Any:
     except (MemoryError, torch.cuda.OutOfMemoryError):
         raise
     except Exception as error:  # a damaged pickle can raise anything
-        cause = str(error).partition("\n")[0] or type(error).__name__
+        cause = first_line(error)
         if "magic number" in cause:
             raise CheckpointError(
                 f"{name} is a plain pickle, as Detectron2's .pkl files are, not a PyTorch file. "

@@ -9,7 +9,6 @@ from torch import nn
 from mmswin.checkpoint import buffers
 from mmswin.checkpoint.architecture import BIAS_TABLE, table_window
 from mmswin.checkpoint.detect import SwinWeights
-from mmswin.checkpoint.released import window_advice
 from mmswin.checkpoint.saved_configs import saved_arguments
 from mmswin.errors import ArgumentError, CheckpointError
 
@@ -29,6 +28,33 @@ _DEFAULTS = {
     "act_cfg": {"type": "GELU"},
     "norm_cfg": {"type": "LN", "eps": 1e-5},
 }
+# The released V2 models, whose weights do not show their windows. A name gives only the largest.
+_RELEASED_WINDOWS = {
+    "window8_256": ((8,), ()),
+    "window16_256": ((16, 16, 16, 8), ()),
+    "window12_192": ((12, 12, 12, 6), ()),
+    "window12to16_192to256": ((16, 16, 16, 8), (12, 12, 12, 6)),
+    "window12to24_192to384": ((24, 24, 24, 12), (12, 12, 12, 6)),
+}
+
+
+def window_advice(*, as_options: bool = False) -> str:
+    """A line for each released name, with arguments for Python or options for the command line."""
+
+    def spelled(name: str, values: tuple[int, ...]) -> str:
+        if as_options:
+            return f"--{name.replace('_', '-')} {','.join(map(str, values))}"
+        return f"{name}={values if len(values) > 1 else values[0]}"
+
+    lines = ["Released models need, by their names:"]
+    for model, (windows, before) in _RELEASED_WINDOWS.items():
+        needed = [spelled("window_size", windows)]
+        if before:
+            needed.append(spelled("pretrained_window_sizes", before))
+        lines.append(f"  {model}: {(' ' if as_options else ', ').join(needed)}")
+    return "\n".join(lines)
+
+
 _UNKNOWABLE = {
     "window_size": f"Swin V2's weights fit any window. {window_advice()}",
     "pretrain_img_size": "its absolute positions are not for a square image.",

@@ -3,9 +3,8 @@
 import filecmp
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor
 
 from mmswin.errors import CheckpointError
+from mmswin.files import replacing
 
 Writer = Callable[[Path], None]
 
@@ -43,10 +43,13 @@ def safetensors_file(tensors: dict[str, Tensor]) -> Writer:
         from safetensors import SafetensorError
         from safetensors.torch import save_file
 
+        path.touch()
+        usual_mode = path.stat().st_mode
         try:
             save_file(tensors, path, metadata={"format": "pt"})
         except SafetensorError as error:
             raise OSError(str(error)) from error
+        path.chmod(usual_mode)  # safetensors makes its files private
 
     return write
 
@@ -73,16 +76,13 @@ def write_files(files: Mapping[Path, Writer], sources: Collection[Path], overwri
                     f"{path} is the source itself, or a part of it. Choose another destination."
                 )
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".converting-", dir=path.parent) as staging:
-            drafts = {path: Path(staging, path.name) for path in files}
-            for path, draft in drafts.items():
-                _write_draft(files[path], draft)
+        with ExitStack() as drafts:
+            for path, write in files.items():
+                write(draft := drafts.enter_context(replacing(path)))
                 if path.exists() and not (overwrite or filecmp.cmp(path, draft, shallow=False)):
                     raise CheckpointError(
                         f"{path} exists, with other content. Choose another name, or add --force."
                     )
-            for path, draft in drafts.items():
-                draft.replace(path)
     except CheckpointError:
         raise
     except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError
@@ -94,12 +94,3 @@ def _is_same(path: Path, other: Path) -> bool:
     if path.exists() and other.exists():
         return path.samefile(other)
     return os.path.realpath(path) == os.path.realpath(other)
-
-
-def _write_draft(write: Writer, draft: Path) -> None:
-    ordinary = draft.with_name(".mode")
-    ordinary.touch()
-    write(draft)
-    shutil.copymode(ordinary, draft)  # safetensors makes its files private
-    with draft.open("rb+") as file:
-        os.fsync(file.fileno())

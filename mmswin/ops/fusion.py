@@ -1,4 +1,4 @@
-"""Deciding when native CPU operators run in place of a layer: wherever nobody can tell.
+"""Deciding when native CPU operators run in place of a layer: only if that changes nothing.
 
 A layer's ``forward`` asks ``fuse`` once, and is otherwise plain PyTorch. The forms that answer are
 registered beside each model, and are made of the helpers here.

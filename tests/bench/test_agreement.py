@@ -8,7 +8,7 @@ import torch
 
 from mmswin.bench import agreement, contenders
 from mmswin.bench.contenders import CONTENDERS
-from mmswin.ops.backends import sdpa
+from mmswin.ops.backends import graph
 
 
 def require(name):
@@ -41,9 +41,9 @@ def test_a_library_disagrees_without_its_own_rules(make_job, monkeypatch, name):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_missing_shift_mask_is_noticed(make_job, monkeypatch, dtype):
     job = make_job(dtype=dtype)
-    assert agreement.error("mmswin-sdpa", job) <= agreement.TOLERANCES[dtype]
-    monkeypatch.setattr(sdpa, "SHIFT_MASK", 0.0)
-    assert agreement.error("mmswin-sdpa", job) > agreement.TOLERANCES[dtype]
+    assert agreement.error("mmswin-graph", job) <= agreement.TOLERANCES[dtype]
+    monkeypatch.setattr(graph, "SHIFT_MASK", 0.0)
+    assert agreement.error("mmswin-graph", job) > agreement.TOLERANCES[dtype]
 
 
 @pytest.mark.parametrize("factor", [1.01, math.nan])

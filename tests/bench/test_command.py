@@ -199,6 +199,7 @@ def test_a_narrow_terminal_cuts_no_figure(bench, script, monkeypatch):
         ("--device gpu", "cpu, cuda or cuda:N"),
         ("--device cuda:99", "does not exist"),
         ("--json no/folder/run.json", "Cannot write --json"),
+        ("--json .", "Cannot write --json"),
         ("--show absent.json", "Cannot read the results"),
     ],
 )

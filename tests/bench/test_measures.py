@@ -2,6 +2,7 @@
 
 import mmap
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -77,6 +78,14 @@ def test_calls_are_timed_until_they_fill_the_time(make_job, monkeypatch):
 
     assert timing.time_calls(call, make_job(), 5) == [2, 2, 2]
     assert timing.time_calls(call, make_job(), 0) == [2]
+
+
+def test_calls_warm_up_and_then_take_turns_in_both_directions():
+    order = []
+    calls = [partial(order.append, name) for name in "ab"]
+    seconds = timing.time_in_turns(calls, warm_up=1, min_rounds=3)
+    assert "".join(order) == "ab" + "abbaab"
+    assert [len(times) for times in seconds] == [3, 3]
 
 
 def test_resnet_gives_a_pyramid_and_trains_with_frozen_statistics(make_job):

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_flatten, tree_map_only
 
 from mmswin.equivariant.swin import centred, frames
 from mmswin.ops.backends import sdpa
@@ -56,12 +56,16 @@ class Work:
         return self.operators.total()
 
 
+def tensors_in(value):
+    return [leaf for leaf in tree_flatten(value)[0] if isinstance(leaf, torch.Tensor)]
+
+
 def _bytes(value):
     def stored(tensor):  # what is broadcast is read once
         sizes = [size for size, step in zip(tensor.shape, tensor.stride(), strict=True) if step]
         return torch.Size(sizes).numel() * tensor.element_size()
 
-    return sum(stored(leaf) for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor))
+    return sum(map(stored, tensors_in(value)))
 
 
 class _Counting(TorchDispatchMode):

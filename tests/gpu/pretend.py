@@ -11,17 +11,12 @@ from contextlib import contextmanager
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
-from tests.gpu.counting import WAITING, unnoticed
+from tests.gpu.counting import WAITING, tensors_in, unnoticed
 
 GPU = torch.device("cuda", 0)
 _INDEXING = ("index", "index_put", "index_put_", "_index_put_impl_")
 _ACROSS_DEVICES = ("copy_", "set_", "is_same_size", "_has_compatible_shallow_copy_type")
-
-
-def _tensors(value):
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
 def is_on_gpu(tensor):
@@ -31,7 +26,7 @@ def is_on_gpu(tensor):
 
 def _mark(value):
     with torch._C.DisableTorchFunction():
-        for tensor in _tensors(value):
+        for tensor in tensors_in(value):
             tensor.untyped_storage().on_gpu = True
     return value
 
@@ -81,7 +76,7 @@ class _PythonSide(TorchFunctionMode):
             return _mark(function(*args, **kwargs))
 
         device = kwargs.get("device")
-        to_gpu = any(map(is_on_gpu, _tensors(args)))
+        to_gpu = any(map(is_on_gpu, tensors_in(args)))
         if device is not None:
             to_gpu = torch.device(device).type == "cuda"
             kwargs["device"] = "cpu" if to_gpu else device
@@ -136,7 +131,7 @@ class _OperatorSide(TorchDispatchMode):
             result = operator(*args, **(kwargs or {}))
             if self.log.is_moving or operator.is_view:
                 return result
-            name, tensors = operator.overloadpacket.__name__, _tensors((args, kwargs))
+            name, tensors = operator.overloadpacket.__name__, tensors_in((args, kwargs))
             on_gpu = any(map(is_on_gpu, tensors)) if tensors else self.log.creates_on_gpu
             self.log.operators.append((name, on_gpu))
             if on_gpu:
@@ -146,9 +141,9 @@ class _OperatorSide(TorchDispatchMode):
     def _check(self, name, args, tensors):
         waits = name in WAITING
         if name in _INDEXING:
-            indices = _tensors(args[1])
+            indices = tensors_in(args[1])
             waits = any(each.dtype == torch.bool or not is_on_gpu(each) for each in indices)
-            tensors = _tensors([args[0], *args[2:]])  # indices may come from the host
+            tensors = tensors_in([args[0], *args[2:]])  # indices may come from the host
         on_host = any(each.ndim and each.numel() and not is_on_gpu(each) for each in tensors)
         if on_host and name not in _ACROSS_DEVICES:
             self.log.faults[f"{name} mixes devices in {_caller()}"] += 1

@@ -14,15 +14,15 @@ from mmswin.runs import preflight
 from mmswin.runs.config import load_config
 from mmswin.runs.optim.precision import usable_dtype
 from mmswin.runs.processes import distributed
+from tests.gpu.backbones import BACKBONES, outputs_and_gradients
 from tests.gpu.pretend import pretend_gpu
-from tests.helpers import SMALL, assert_all_close, randomise
+from tests.helpers import assert_all_close, randomise
 
 pytestmark = pytest.mark.skipif(
     torch.__version__ < "2.4" or torch.cuda.is_available(),
     reason="needs marks on storage to last, and no real GPU",
 )
 DETECTOR, SEGMENTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes", "upernet_swin-micro_shapes"
-WIDE = {"embed_dims": 16, "depths": (2, 2), "num_heads": (1, 2), "drop_path_rate": 0.0}
 
 
 @pytest.fixture
@@ -42,30 +42,14 @@ def test_the_pretend_gpu_notices_what_cuda_would(gpu):
     assert len(gpu.faults) == 2
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("SwinTransformer", SMALL),
-        ("SwinTransformerV2", SMALL),
-        ("EquivariantSwin", WIDE),
-        ("EquivariantSwin", {**WIDE, "group": "D1"}),
-        ("EquivariantSwinV2", WIDE),
-        ("EquivariantSwin", {**WIDE, "attention": "coupled"}),
-        ("EquivariantSwin", {**WIDE, "attention": "irrepwise"}),
-    ],
-)
+@pytest.mark.parametrize(("name", "options"), BACKBONES)
 def test_a_backbone_never_waits_and_gives_the_cpus_results(monkeypatch, name, options):
-    def results(model, image):
-        maps = model(image)
-        loss = sum(each.sin().mean() for each in maps)
-        return [*maps, *torch.autograd.grad(loss, list(model.parameters()))]
-
     model, image = randomise(getattr(mmswin, name)(**options)), torch.randn(2, 3, 45, 70)
-    expected = results(model, image)
+    expected = outputs_and_gradients(model, image)
     with pretend_gpu(monkeypatch) as gpu:
         model, image = copy.deepcopy(model).cuda(), image.cuda()
         gpu.waits.clear()
-        found = results(model, image)
+        found = outputs_and_gradients(model, image)
     assert (gpu.faults, gpu.waits) == ({}, {})
     assert_all_close(found, expected)
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from mmswin.ops import WindowGeometry
+from tests.helpers import run
 
 triton = pytest.importorskip("triton", minversion="3.4")
 launch = pytest.importorskip("mmswin.ops.backends.triton.launch")
@@ -79,6 +80,13 @@ def test_swins_tokens_move_16_bytes_at_a_time(compile_for):
     for binary in compile_for(80, torch.float16, 7, 32):
         assert "ld.global.v4.b32" in binary.asm["ptx"]
         assert not re.search(r"(ld|st)\.global\.b16", binary.asm["ptx"])
+
+
+def test_swins_kernels_spill_next_to_nothing(compile_for, tmp_path):
+    for binary in compile_for(80, torch.float16, 7, 32):
+        (tmp_path / "kernel").write_bytes(binary.asm["cubin"])
+        usage = run(triton.knobs.nvidia.cuobjdump.path, "-res-usage", tmp_path / "kernel").stdout
+        assert int(re.search(r"STACK:(\d+)", usage)[1]) <= 32  # bytes for each thread
 
 
 def test_one_binary_serves_every_size_stage_and_shift(compile_for):

@@ -72,7 +72,7 @@ def command(
     printer = Printer(markdown)
     for report in [results.read(show)] if show else _measure(plan):
         if json and not json_only:
-            json.write_text(results.to_json(report), encoding="utf-8")
+            results.write(report, json)
         if not json_only:
             printer.show(report)
     if json_only:

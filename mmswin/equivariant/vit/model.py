@@ -1,6 +1,5 @@
 """The registered ViT: its arguments, its head, and how it gets weights."""
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from mmswin.equivariant.stored import find_model
 from mmswin.equivariant.vit.design import GSetChoice, complete
 from mmswin.equivariant.vit.network import Network
 from mmswin.equivariant.vit.weights import fit_weights
-from mmswin.errors import ArgumentError, UnknownArgumentError, did_you_mean
+from mmswin.errors import ArgumentError
 from mmswin.registry import MODELS
 
 
@@ -68,13 +67,7 @@ class EquivariantViT(Network, StoresDesign):
         init_cfg: InitCfg | None = None,
         **unknown: Any,
     ) -> None:
-        if unknown:
-            known = inspect.signature(EquivariantViT).parameters
-            hints = "".join(did_you_mean(name, known) for name in unknown)
-            raise UnknownArgumentError(
-                f"EquivariantViT does not take {', '.join(map(repr, unknown))}.{hints} If it is "
-                "left from a base config's backbone, add _delete_=True to the backbone's dict."
-            )
+        arguments.reject_leftovers(EquivariantViT, unknown)
         design = complete(
             group=group,
             restricted_from=restricted_from,

@@ -202,10 +202,14 @@ def backward_pairs(
         keys = locate(window, key_block, sizes, L)
         query = load_qkv(qkv, pad_value, 0, head, queries, sizes, L)
         key = load_qkv(qkv, pad_value, 1, head, keys, sizes, L)
-        value = load_qkv(qkv, pad_value, 2, head, keys, sizes, L)
-        upstream = load_output(grad_output, head, queries, sizes, L)
         logits = scores(query, key, bias_table, scale, head, queries, keys, L)
         weight = weights(logits, log_sums, head, queries, sizes)
+        # In this order few tiles are alive at once, so that fewer spill from registers.
+        upstream = load_output(grad_output, head, queries, sizes, L)
+        if L.blocks == 1:
+            grad_value = product(tl.trans(weight.to(query.dtype)), upstream, L)
+            store_qkv(grad_qkv, grad_padding, 2, grad_value, head, keys, sizes, L)
+        value = load_qkv(qkv, pad_value, 2, head, keys, sizes, L)
         grad_weight = product(upstream, tl.trans(value), L)
         if L.blocks == 1:
             mean = tl.sum(weight * grad_weight, 1)
@@ -218,8 +222,6 @@ def backward_pairs(
             store_qkv(grad_qkv, grad_padding, 0, grad_query, head, queries, sizes, L)
             grad_key = product(tl.trans(grad_logits.to(query.dtype)), query, L) * scale
             store_qkv(grad_qkv, grad_padding, 1, grad_key, head, keys, sizes, L)
-            grad_value = product(tl.trans(weight.to(query.dtype)), upstream, L)
-            store_qkv(grad_qkv, grad_padding, 2, grad_value, head, keys, sizes, L)
 
     row = (query_block * L.block + tl.arange(0, L.block))[:, None]
     column = (key_block * L.block + tl.arange(0, L.block))[None, :]

@@ -79,6 +79,7 @@ class Launcher:
     def _launch(self, kernel: Any, programs: int, *arguments: Tensor | int) -> None:
         if programs:
             with torch.cuda.device_of(self.qkv):  # Triton launches on the current device
+                # Eight warps would spill less, but each would repeat all of another's products.
                 kernel[(programs,)](*arguments, *self.inputs, num_warps=4, num_stages=1)
 
 
