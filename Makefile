@@ -12,7 +12,7 @@ CLASSIC_TESTS ?= tests/backbones tests/compat tests/ops/test_attention.py \
 SHORT_RUN = tests/compat/test_short_run.py
 BUILD_INPUTS = pyproject.toml setup.py $(shell find mmswin -name '*.c' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo test lint test-classic test-newest
+.PHONY: demo test lint test-classic test-newest test-gpu test-gpu-operator
 
 demo: $(VENV)/.installed-all
 	$(BIN)/mmswin demo
@@ -37,6 +37,22 @@ test-newest: $(NEWEST)/.installed
 	$(NEWEST)/bin/python -m pytest $(PYTEST_FLAGS) $(SHORT_RUN) tests/backbones/test_parity.py \
 		tests/checkpoint/test_downloads.py
 	PYTHONPATH=$(abspath $(NEWEST))/upstream $(NEWEST)/bin/python -m pytest $(PYTEST_FLAGS) $(SHORT_RUN)
+
+# Without a GPU the tests would skip, and so pass.
+require_gpu = @$(1) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU.")'
+
+# Needs only torch and pytest in PYTHON, and installs nothing.
+test-gpu-operator:
+	$(call require_gpu,$(PYTHON))
+	$(PYTHON) -m pytest --noconftest tests/gpu/test_operator.py
+
+# Each of the benchmark's figures starts a process, so it has few contenders and one repeat.
+test-gpu: $(VENV)/.installed-dev
+	$(MAKE) test-gpu-operator PYTHON=$(BIN)/python
+	$(BIN)/pytest tests/gpu/test_models.py tests/ops/test_sdpa.py tests/ops/test_triton_kernels.py \
+		$(SHORT_RUN)
+	$(BIN)/mmswin bench --device cuda --dtype float16 --parts inference,multiscale --repeats 1 \
+		--contenders mmswin,mmswin-triton,mmdet
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 10) and sys.exit("mmswin needs Python 3.10 or later: make PYTHON=python3.11")'

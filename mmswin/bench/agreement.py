@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from mmswin.bench import contenders
 from mmswin.bench.job import Job
 from mmswin.bench.peers import in_their_terms
+from mmswin.ops import tf32
 
 # In half precision, 32 roundings' worth: enough for a whole backbone, and less than a wrong mask.
 TOLERANCES = {"float32": 1e-4, "bfloat16": 2**-2, "float16": 2**-5}
@@ -22,7 +23,7 @@ def error(name: str, job: Job) -> float:
 
     That of an output is absolute. That of a gradient is a share of the tensor's largest entry.
     """
-    torch.backends.cudnn.allow_tf32 = False  # by default it would round the patch embedding
+    tf32.forbid()
     contender = contenders.CONTENDERS[name]
     expected_outputs, expected_gradients = _expected(contender.rules, job)
     model = contenders.build(name, job)

@@ -104,6 +104,8 @@ def taking_part(plan: Plan, part: Part) -> list[str]:
         eligible = [*CONTENDERS, FLOOR]
         if part.workload.training:
             eligible.remove("onnxruntime")
+        if part.workload.is_multiscale:  # both are set up for one size
+            eligible = [name for name in eligible if name not in ("timm", FLOOR)]
         # Two of these repeat another row, and nobody would run the graph back end eagerly.
         left_out = ("mmseg", f"{OURS}-{default_backend(plan.device)}", f"{OURS}-graph")
         usual = [name for name in eligible if name not in left_out]

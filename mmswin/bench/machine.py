@@ -12,6 +12,7 @@ import torch
 
 import mmswin
 from mmswin.errors import ArgumentError
+from mmswin.ops import tf32
 
 _PEERS = ("mmdet", "mmsegmentation", "timm", "torchvision", "onnxruntime", "triton")
 
@@ -24,6 +25,7 @@ def describe(device: str) -> dict[str, Any]:
             versions[package] = metadata.version(package)
     return {
         "processor": _cpu_name() if device == "cpu" else _gpu_name(device),
+        **({"tf32": True} if tf32.is_used_by_convolutions(device) else {}),
         "cores": os.cpu_count(),
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),

@@ -14,6 +14,7 @@ from mmswin.backbones.arguments import ARCHITECTURES
 from mmswin.bench.job import Job, random_weight
 from mmswin.bench.plan import Plan, Workload
 from mmswin.bench.timing import time_in_turns
+from mmswin.ops import tf32
 
 PATCH = 4
 _CHECKED_SIDE = 224  # the reference stores all of global attention's scores
@@ -74,7 +75,7 @@ class _Builder:
 
 def errors(names: Sequence[str], backend: str, job: Job) -> dict[str, float]:
     """Each method's largest difference from the float32 reference, in Swin-T's last output."""
-    torch.backends.cudnn.allow_tf32 = False
+    tf32.forbid()
     height, width = (min(side, _CHECKED_SIDE) for side in job.workload.shape[2:])
     image, build = (
         job._replace(workload=Workload(1, height, width)).image(),

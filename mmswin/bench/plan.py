@@ -20,6 +20,7 @@ class Workload(NamedTuple):
     width: int
     training: bool = False
     config: str | None = None  # of a whole model around the backbone
+    is_multiscale: bool = False  # whether each call has another size
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -31,6 +32,17 @@ class Workload(NamedTuple):
             round(side * area**0.5 / _SIZE_STEP) * _SIZE_STEP for side in (self.height, self.width)
         )
         return self._replace(height=height, width=width)
+
+    def scales(self) -> list["Workload"]:
+        """Ten smaller ones: for 800x1216, the other heights of COCO's multi-scale recipe."""
+
+        def part(side: int, share: float) -> int:
+            return max(round(side * share / _SIZE_STEP), 1) * _SIZE_STEP
+
+        shares = [(15 + 3 * turn % 10) / 25 for turn in range(10)]  # large and small ones mixed
+        return [
+            self._replace(height=part(self.height, s), width=part(self.width, s)) for s in shares
+        ]
 
 
 class Part(NamedTuple):
@@ -47,6 +59,10 @@ class Part(NamedTuple):
 PARTS = {
     "inference": Part("Backbone inference", Workload(1, 800, 1216)),
     "training": Part("Backbone training step", Workload(2, 512, 512, training=True)),
+    "multiscale": Part(
+        "Backbone training step, each at a new size below",
+        Workload(2, 800, 1216, training=True, is_multiscale=True),
+    ),
     "small": Part("Backbone inference on a small image", Workload(1, 224, 224)),
     "scaling": Part("Backbone inference at ten times the area", Workload(1, 800, 1216), growth=10),
     "cascade": Part(

@@ -22,6 +22,7 @@ from mmswin.bench.plan import Plan
 from mmswin.config import toolboxes
 from mmswin.distributions import how_to_install
 from mmswin.errors import SetupError
+from mmswin.ops import tf32
 from mmswin.wording import first_line
 
 Result = TypeVar("Result")
@@ -89,6 +90,7 @@ def _call(plan: Plan, function: Callable[..., Result], arguments: tuple[Any, ...
     if plan.threads:
         torch.set_num_threads(plan.threads)
     try:
-        return function(*arguments)
+        with tf32.like_convolutions(plan.device):
+            return function(*arguments)
     except Exception as error:
         raise JobError(f"{type(error).__name__}: {first_line(error)}") from error

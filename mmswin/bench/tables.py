@@ -53,7 +53,8 @@ def describe_run(report: Report) -> str:
     machine, plan = report["machine"], report["plan"]
     threads = f", {_count(plan['threads'], 'thread')}" if plan["device"] == "cpu" else ""
     repeats = _count(plan["repeats"], "repeat")
-    return f"{machine['processor']}{threads}, {plan['dtype']}, median of {repeats}"
+    dtype = plan["dtype"] + " with TF32" * bool(machine.get("tf32") and plan["dtype"] == "float32")
+    return f"{machine['processor']}{threads}, {dtype}, median of {repeats}"
 
 
 class Printer:

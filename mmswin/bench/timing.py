@@ -4,9 +4,11 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from mmswin.bench import contenders, memory
 from mmswin.bench.job import Job
@@ -28,7 +30,7 @@ def measure(name: str, job: Job) -> Sample:
         with torch.no_grad(), job.autocast():
             model(image)
 
-    def train(watch: AbstractContextManager[object] | None = None) -> None:
+    def train(watch: AbstractContextManager[object] | None = None, image: Tensor = image) -> None:
         with watch or nullcontext(), job.autocast():
             outputs = model(image)
         torch.autograd.backward(outputs, [output.detach() for output in outputs])
@@ -43,7 +45,13 @@ def measure(name: str, job: Job) -> Sample:
             infer()
     else:
         train(saved)
-    seconds = time_calls(infer if saved is None else train, job, job.plan.min_seconds)
+    if job.workload.is_multiscale:  # once only, or the sizes would not be new
+        crops = [image[..., : each.height, : each.width] for each in job.workload.scales()]
+        steps = [partial(train, image=crop.contiguous()) for crop in crops]
+        times = time_in_turns(steps, synchronise=job.synchronise)
+        seconds = [statistics.mean(once for (once,) in times)]
+    else:
+        seconds = time_calls(infer if saved is None else train, job, job.plan.min_seconds)
     return Sample(statistics.median(seconds), peak(), None if saved is None else saved.bytes)
 
 

@@ -11,7 +11,7 @@ from mmswin.files import replacing
 
 _SUFFIXES = ("json", "md", "csv", "png")
 _TIMED = ("latency_seconds", "latency_spread", "peak_bytes")
-_TIMED_WITH = ("processor", "device", "threads", "repeats")
+_TIMED_WITH = ("processor", "device", "threads", "repeats", "tf32")
 _HEADLINE_METRICS = ("bbox_mAP", "segm_mAP", "mAP", "PQ", "mIoU", "mDice", "mFscore")
 
 

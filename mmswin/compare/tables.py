@@ -90,9 +90,10 @@ def _remarks(report: Report) -> list[str]:
     if machine := report.machine:
         spread = max((row.latency_spread or 0 for row in report.rows), default=0)
         threads = f", {counted(machine['threads'], 'thread')}" * (machine["device"] == "cpu")
+        tf32 = ", with TF32 in linear layers and convolutions alike," * bool(machine.get("tf32"))
         repeats = f" Median of {machine['repeats']} processes, up to {spread:.0%} apart."
         remarks.append(
-            "Latency, and peak memory beyond the weights: float32 inference on "
+            f"Latency, and peak memory beyond the weights: float32 inference{tf32} on "
             f"{machine['processor']}{threads}.{repeats * (machine['repeats'] > 1)}"
         )
     if any(row.metrics for row in report.rows):

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from mmswin.bench import contenders, floor, memory, timing
+from mmswin.bench.job import Job
 from mmswin.bench.plan import PARTS, Plan
 from mmswin.bench.whole import WholeModel
 
@@ -126,3 +127,17 @@ def test_both_segmentors_agree(make_job):
     ours, theirs = (sample.seg_logits.data for sample in predictions(make_job, "upernet"))
     assert ours.shape == (150, 32, 32)
     torch.testing.assert_close(ours, theirs)
+
+
+def test_multiscale_times_each_size_once_and_none_is_the_warm_ups(tiny, tmp_path, monkeypatch):
+    class Noting(torch.nn.Conv2d):
+        def forward(self, image):
+            sizes.append(tuple(image.shape[2:]))
+            return [super().forward(image)]
+
+    sizes, plan = [], Plan(["multiscale"], **tiny)
+    monkeypatch.setattr(timing.contenders, "build", lambda *_: Noting(3, 1, 1, stride=32))
+    timing.measure("mmswin", Job(plan, plan.chosen_parts()["multiscale"].workload, tmp_path))
+    assert sizes[0] == (800, 1216)
+    assert sorted(height for height, _ in sizes) == list(range(480, 801, 32))
+    assert (min(sizes), max(sizes[1:])) == ((480, 736), (768, 1152))
