@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+from PIL import Image
 
 import mmswin.compat
+from tests.helpers import data_root
 
 mmswin.compat.activate()
 
@@ -55,6 +57,17 @@ def assets():
         pytest.skip("needs golden files and real images: set MMSWIN_TEST_ASSETS")
     assert Path(folder, "golden").is_dir(), f"MMSWIN_TEST_ASSETS={folder} has no golden/"
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_data(assets, tmp_path_factory):
+    """Gives the real images for a config. ADE20K's are shrunk, since each pixel has 150 logits."""
+    whole, small = data_root(assets, "ade20k"), tmp_path_factory.mktemp("ade20k")
+    for file in whole.glob("*/*/*"):
+        image, copy = Image.open(file), small / file.relative_to(whole)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        image.resize([side // 4 for side in image.size], Image.Resampling.NEAREST).save(copy)
+    return lambda config: data_root(assets, config) if "coco" in config else small
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,6 @@ from pycocotools import mask as coco_mask
 
 from mmswin.runs.catalog import find_config
 from mmswin.runs.config import load_config
-from tests.helpers import data_root
 
 pytestmark = pytest.mark.slow
 DETECTOR, SEGMENTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes", "upernet_swin-micro_shapes"
@@ -37,8 +36,8 @@ def last_line(output, start):
 )
 def test_train_resume_test_and_predict(cli, request, tmp_path, config):
     is_real = "shapes" not in config
-    fixture = request.getfixturevalue("assets" if is_real else "scenes")
-    root = data_root(fixture, config) if is_real else fixture
+    fixture = request.getfixturevalue("real_data" if is_real else "scenes")
+    root = fixture(config) if is_real else fixture
     options = ["--cfg-options", f"data_root={root}", *FIND_ANYTHING * ("rcnn" in config)]
     options += [f"{split}_dataloader.dataset.indices=2" for split in ("val", "test")]
 
@@ -99,9 +98,9 @@ def same_as_mmseg(record, config, checkpoint, image):
     }
 
 
-def test_sliding_and_multi_scale_testing_each_give_their_own_result(cli, assets):
+def test_sliding_and_multi_scale_testing_each_give_their_own_result(cli, real_data):
     config = "upernet_swin-micro_cpu_ade20k-128x128"
-    options = ["--cfg-options", f"data_root={data_root(assets, config)}"]
+    options = ["--cfg-options", f"data_root={real_data(config)}"]
     options += [f"{split}_dataloader.dataset.indices=1" for split in ("train", "val", "test")]
     options += ["val_dataloader=None", "val_cfg=None", "val_evaluator=None"]
     options += ["test_dataloader.dataset.data_prefix.img_path=images/training"]

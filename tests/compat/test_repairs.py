@@ -61,10 +61,13 @@ assert dist.get_backend() == "gloo"
 }
 
 
-# Runs each script in a fork of an interpreter that has imported torch and nothing else.
+# Runs each script in a fork of an interpreter that has imported what OpenMMLab builds on.
 FORKING = """
-import gc, glob, os, runpy, torch
+import contextlib, gc, glob, os, runpy
 gc.disable()
+import cv2, matplotlib.pyplot, torch._dynamo, torch.distributed.optim, torchvision
+with contextlib.suppress(ImportError):
+    from transformers import Adafactor
 for script in glob.glob("*.py"):
     if os.fork() == 0:
         output = os.open(f"{script}.txt", os.O_WRONLY | os.O_CREAT)

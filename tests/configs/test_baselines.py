@@ -13,7 +13,6 @@ from mmswin.runs.config import load_config
 from mmswin.runs.training import train
 from mmswin.settings import nested_dicts
 from tests.configs.test_real_images import logged, shrink_the_work, two_steps
-from tests.helpers import data_root
 
 pytestmark = pytest.mark.slow
 
@@ -42,8 +41,8 @@ NARROW_HEADS = {"model.decode_head.channels": 16, "model.auxiliary_head.channels
         ("upernet_s101_160k_ade20k-512x512", {"depth": 50}, NARROW_HEADS, "mIoU"),
     ],
 )
-def test_baselines_take_steps_and_evaluate(assets, tmp_path, config, backbone, changes, metric):
-    options = two_steps(data_root(assets, config)) | {"model.backbone": backbone} | changes
+def test_baselines_take_steps_and_evaluate(real_data, tmp_path, config, backbone, changes, metric):
+    options = two_steps(real_data(config)) | {"model.backbone": backbone} | changes
     cfg = load_config(config, options, tmp_path)
     shrink_the_work(cfg, by=8)
     for part in nested_dicts([cfg.model.get(name) for name in ("neck", "rpn_head", "roi_head")]):

@@ -63,8 +63,8 @@ def shrink_the_work(cfg, by=4):
         ("upernet_swin-t_160k_ade20k-512x512", "mIoU"),
     ],
 )
-def test_full_size_models_take_steps_and_evaluate(assets, tmp_path, config, metric):
-    cfg = load_config(config, two_steps(data_root(assets, config)), tmp_path)
+def test_full_size_models_take_steps_and_evaluate(real_data, tmp_path, config, metric):
+    cfg = load_config(config, two_steps(real_data(config)), tmp_path)
     shrink_the_work(cfg, by=8)
     assert train(cfg).metrics[metric] >= 0
     losses = logged(tmp_path, "loss")
@@ -104,10 +104,10 @@ def test_each_detector_family_takes_steps_and_evaluates(assets, tmp_path, family
 # Random weights go with GroupNorm: under batch norm they make training so chaotic that the built-in
 # backbone leaves its own curve by 0.008 after a change of 1e-7 to its weights.
 @pytest.mark.parametrize("start_from", ["scratch", "random weights"])
-def test_20_upernet_steps_follow_the_built_in_backbone(assets, tmp_path, start_from):
+def test_20_upernet_steps_follow_the_built_in_backbone(real_data, tmp_path, start_from):
     config = "upernet_swin-micro_cpu_ade20k-128x128"
     options = {
-        "data_root": data_root(assets, config),
+        "data_root": real_data(config),
         "train_dataloader.batch_size": 2,
         "train_dataloader.dataset.pipeline.3.crop_size": (64, 96),
         "model.data_preprocessor.size": (64, 96),
