@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     rank = console.rank_in_run(arguments)
     caller = CALLER.set("command")
     try:
-        with console.leaving_it_to_rank_zero(rank), reporting_full_disk():
+        with console.only_rank_zero_prints(rank), reporting_full_disk():
             _build_app()(args=arguments, prog_name="mmswin")
     except (MMSwinError, ModuleNotFoundError) as error:
         message = str(error) if isinstance(error, MMSwinError) else distributions.explain(error)

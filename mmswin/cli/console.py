@@ -20,7 +20,7 @@ def rank_in_run(arguments: Sequence[str]) -> int:
 
 
 @contextmanager
-def leaving_it_to_rank_zero(rank: int) -> Iterator[None]:
+def only_rank_zero_prints(rank: int) -> Iterator[None]:
     """Silence another rank, and hold back its failure.
 
     Most mistakes stop every process. The launcher ends the rest as soon as the first one exits, so

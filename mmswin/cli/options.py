@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -70,9 +69,5 @@ def spell_out(arguments: Sequence[str]) -> list[str]:
     return spelled
 
 
-def format_metrics(metrics: Mapping[str, Any]) -> str:
-    return "  ".join(
-        f"{name.rpartition('/')[2]} {float(value):.4g}"
-        for name, value in metrics.items()
-        if isinstance(value, Real) and name not in ("time", "data_time")
-    )
+def format_metrics(metrics: Mapping[str, float]) -> str:
+    return "  ".join(f"{name.rpartition('/')[2]} {value:.4g}" for name, value in metrics.items())

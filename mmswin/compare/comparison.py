@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,19 +21,14 @@ from mmswin.errors import ArgumentError, ConfigError, MMSwinError
 from mmswin.files import make_folder
 from mmswin.runs import preflight
 from mmswin.settings import nested_dicts
+from mmswin.wording import say, warn
 
 
 class Comparison:
-    """``backbones`` gives each preset's weights. ``say`` is told of progress and failures."""
+    """``backbones`` gives each preset's weights."""
 
-    def __init__(
-        self,
-        cfg: Config,
-        backbones: Mapping[str, Weights],
-        size: Size | None,
-        say: Callable[[str], None],
-    ) -> None:
-        self._cfg, self._say = cfg, say
+    def __init__(self, cfg: Config, backbones: Mapping[str, Weights], size: Size | None) -> None:
+        self._cfg = cfg
         self._configs: dict[str, Config] = {}
         self._rows = {name: Row(name) for name in backbones}
         refusals = []
@@ -46,7 +41,7 @@ class Comparison:
         if not self._configs:
             raise refusals[0]
         for refusal in refusals:
-            say(f"warning: {refusal}")
+            warn(str(refusal))
         self._size = size or costs.usual_size(cfg)
         self.report = Report(Path(cfg.filename).stem, *self._size, list(self._rows.values()))
 
@@ -95,7 +90,7 @@ class Comparison:
         }
         counted = {name: cfg for name, cfg in self._configs.items() if self._rows[name].flops}
         if counted:
-            self._say(f"Timing {', '.join(counted)} (--no-timing skips this).")
+            say(f"Timing {', '.join(counted)} (--no-timing skips this).", err=True)
         for name, figures in costs.measure(counted, self._size, plan) if counted else ():
             if isinstance(figures, Exception):
                 self._fail(name, f"It could not be timed: {figures}")
@@ -108,9 +103,9 @@ class Comparison:
             self._rows[name].metrics = trainings.finished(name) or {}
         for name in self._configs:
             if self._rows[name].metrics:
-                self._say(f"{name} is trained already.")
+                say(f"{name} is trained already.", err=True)
                 continue
-            self._say(f"Training {name}.")
+            say(f"Training {name}.", err=True)
             with self._recording_failure(name):
                 self._rows[name].metrics = trainings.train(name)
             self.save("results")
@@ -157,7 +152,7 @@ class Comparison:
             self._fail(name, str(error) if is_ours else f"{type(error).__name__}: {error}")
 
     def _fail(self, name: str, message: str) -> None:
-        self._say(f"warning: {name} failed, and the others go on. {message}")
+        warn(f"{name} failed, and the others go on. {message}")
         row = self._rows[name]
         row.error = f"{row.error} {message}" if row.error else message
 

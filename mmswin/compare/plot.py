@@ -4,7 +4,8 @@ import io
 
 from matplotlib.figure import Figure
 
-from mmswin.compare.report import Report, short_name
+from mmswin.compare.report import Report
+from mmswin.runs.hooks.curves import short_name
 from mmswin.wording import shown
 
 _MARKERS = "osD^vP"

@@ -8,11 +8,11 @@ from typing import Any
 
 from mmswin.errors import ArgumentError
 from mmswin.files import replacing
+from mmswin.runs.hooks.curves import headline_metrics
 
 _SUFFIXES = ("json", "md", "csv", "png")
 _TIMED = ("latency_seconds", "latency_spread", "peak_bytes")
 _TIMED_WITH = ("processor", "device", "threads", "repeats", "tf32")
-_HEADLINE_METRICS = ("bbox_mAP", "segm_mAP", "mAP", "PQ", "mIoU", "mDice", "mFscore")
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Report:
 
     def headline_metrics(self) -> list[str]:
         names = list(dict.fromkeys(name for row in self.rows for name in row.metrics))
-        return [name for name in names if short_name(name) in _HEADLINE_METRICS] or names[:1]
+        return headline_metrics(names)
 
     def warnings(self) -> list[str]:
         """What makes the rows' accuracy incomparable."""
@@ -62,10 +62,6 @@ class Report:
                 f"Not like for like in accuracy: only {', '.join(more_data)} had ImageNet-22K."
             )
         return found
-
-
-def short_name(metric: str) -> str:
-    return metric.rpartition("/")[2]
 
 
 def read_report(folder: Path, stem: str) -> Report | None:

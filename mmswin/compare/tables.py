@@ -7,7 +7,8 @@ import re
 from dataclasses import asdict, fields
 
 from mmswin.bench.tables import format_seconds
-from mmswin.compare.report import Report, Row, short_name
+from mmswin.compare.report import Report, Row
+from mmswin.runs.hooks.curves import short_name
 from mmswin.wording import counted, shown
 
 

@@ -5,7 +5,6 @@ import gc
 import json
 import math
 from collections.abc import Mapping
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -61,10 +60,10 @@ class Trainings:
         try:
             resume = "auto" if any(folder.glob("*.pth")) else None
             trained = training.train(copy.deepcopy(cfg), resume=resume)
-            metrics = _numbers(trained.metrics)
+            metrics = _finite(trained.metrics)
             # A config's own loop does not repeat a last validation that was interrupted.
             if resume and not metrics:
-                metrics = _numbers(_validate(cfg, trained.checkpoint))
+                metrics = _finite(_validate(cfg, trained.checkpoint))
         finally:
             gc.collect()  # a runner refers to itself
             torch.cuda.empty_cache()
@@ -120,9 +119,6 @@ def _validate(cfg: Config, checkpoint: Path | None) -> dict[str, Any]:
     return evaluation.evaluate(cfg, str(checkpoint))
 
 
-def _numbers(metrics: Mapping[str, Any]) -> dict[str, float]:
-    return {
-        name: float(value)
-        for name, value in metrics.items()
-        if isinstance(value, Real) and math.isfinite(value) and name not in ("time", "data_time")
-    }
+def _finite(metrics: Mapping[str, Any]) -> dict[str, float]:
+    numbers = evaluation.as_numbers(metrics)
+    return {name: value for name, value in numbers.items() if math.isfinite(value)}

@@ -1,6 +1,7 @@
 """From a recipe and ``train``'s flags to a finished run."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,40 @@ from mmswin.runs.config import load_config, save_config
 from mmswin.runs.optim.precision import use_mixed_precision
 from mmswin.runs.processes import distributed
 from mmswin.wording import say, warn
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """The flags of ``train`` and ``compare`` that fit a recipe to the data, batch and precision."""
+
+    data: Path | None
+    reading: ReadOptions
+    adapting: AdaptOptions
+    skip_bad: bool
+    accumulate: bool
+    scale_lr: bool
+    amp: str | None
+
+    def __post_init__(self) -> None:
+        if self.accumulate and self.scale_lr:
+            raise ArgumentError("Give --accumulate or --scale-lr, not both.")
+
+    def apply(
+        self, cfg: ReadableConfig, changes: Mapping[str, Any], warn_of_batch: bool = True
+    ) -> None:
+        """With data, ``changes`` are the ``--cfg-options`` that have yet to be applied."""
+        if self.data:  # which scales the rate by itself
+            if self.accumulate:
+                total_batch.accumulate_for_data(cfg, self.adapting.batch_size, changes)
+            given = self.data, self.reading, self.adapting, changes, self.skip_bad
+            adapt = partial(for_training.adapt, cfg, *given)
+            distributed.change_once(cfg, lambda: adapt().report())
+        elif self.accumulate or self.scale_lr:
+            done = total_batch.accumulate(cfg) if self.accumulate else total_batch.scale_rate(cfg)
+            say(f"{'Batch:':<{TOPIC_WIDTH}}{done}")
+        elif warn_of_batch and (advice := total_batch.mismatch(cfg)):
+            warn(advice)
+        use_mixed_precision(cfg.get("optim_wrapper") or {}, self.amp)
 
 
 def plan_and_train(
@@ -40,23 +75,12 @@ def plan_and_train(
     skip_bad: bool,
 ) -> ReadableConfig | None:
     """``mmswin.train``. Returns the config that was trained, in the main process alone."""
-    if accumulate and scale_lr:
-        raise ArgumentError("Give --accumulate or --scale-lr, not both.")
+    fitting = Fitting(data, reading, adapting, skip_bad, accumulate, scale_lr, amp)
     changes = dict(cfg_options)
     cfg = load_config(config, None if data else changes, work_dir, data)
     distributed.join(cfg, launcher)
     work_folder.require_free(cfg, resume=resume or cfg.get("resume"), overwrite=overwrite)
-    if data:  # which scales the rate by itself
-        if accumulate:
-            total_batch.accumulate_for_data(cfg, adapting.batch_size, changes)
-        adapt = partial(for_training.adapt, cfg, data, reading, adapting, changes, skip_bad)
-        distributed.change_once(cfg, lambda: adapt().report())
-    elif accumulate or scale_lr:
-        done = total_batch.accumulate(cfg) if accumulate else total_batch.scale_rate(cfg)
-        say(f"{'Batch:':<{TOPIC_WIDTH}}{done}")
-    elif advice := total_batch.mismatch(cfg):
-        warn(advice)
-    use_mixed_precision(cfg.get("optim_wrapper") or {}, amp)
+    fitting.apply(cfg, changes)
     distributed.use_sharding(cfg, fsdp)
     if data or dry_run:
         say(f"{'Config:':<{TOPIC_WIDTH}}{saved_path(cfg)}")

@@ -4,14 +4,13 @@ import os
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.device import get_device
 from torch import nn
 
 from mmswin.backbones.base import Backbone
 from mmswin.checkpoint.strict import unwrapped
 from mmswin.config.class_order import require_one_order
 from mmswin.equivariant.vit import EquivariantViT
-from mmswin.errors import ArgumentError, ConfigError, DataError
+from mmswin.errors import ConfigError, DataError
 from mmswin.runs.optim.groups import BACKBONE_RULES
 from mmswin.runs.processes.distributed import shares_batch_norm
 from mmswin.settings import nested_dicts
@@ -152,8 +151,3 @@ def require_class_counts(runner: Any) -> None:
                     f"{len(classes)} classes. Set it in every head, or set the data set's "
                     "metainfo.classes."
                 )
-
-
-def require_accelerator(flag: str) -> None:
-    if get_device() in ("cpu", "mps"):
-        raise ArgumentError(f"{flag} needs a GPU, and torch sees none. Leave it out.")

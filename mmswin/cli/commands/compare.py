@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from mmswin import launchers
 from mmswin.bench.plan import Plan, parse_size
 from mmswin.cli import data_options, options
 from mmswin.config.adaptation.options import AdaptOptions
 from mmswin.data.options import ReadOptions
 from mmswin.errors import ArgumentError
+from mmswin.wording import say
 
 PANEL = "Run"
 _LEAST_SIDE = 32
@@ -80,75 +80,34 @@ def command(
 
     from mmswin.bench import machine
     from mmswin.compare import choices, tables
-    from mmswin.compare.comparison import Comparison
     from mmswin.compare.forward import Size
-    from mmswin.compare.report import keep_earlier, read_report
-    from mmswin.compare.swap import as_plain
-    from mmswin.config import total_batch
-    from mmswin.config.adaptation import for_training
+    from mmswin.compare.job import compare_backbones
     from mmswin.config.overrides import parse_options
-    from mmswin.runs.catalog import find_config
-    from mmswin.runs.config import load_config
-    from mmswin.runs.optim.precision import use_mixed_precision
-    from mmswin.wording import warn
+    from mmswin.runs.planning import Fitting
 
-    if accumulate and scale_lr:
-        raise ArgumentError("Give --accumulate or --scale-lr, not both.")
     if resume not in (None, "auto"):
         raise ArgumentError("Each backbone resumes from its own folder. Leave out --resume.")
-    if launchers.detect() != "none":
-        raise ArgumentError(
-            "compare runs in one process. For several GPUs, use --write-configs and `mmswin train`."
-        )
-    chosen = choices.choose_backbones(",".join(backbones), weights or [], scratch)
     image = Size(*parse_size(size)[::-1]) if size else None
     if image and min(image) < _LEAST_SIDE:
         raise ArgumentError(f"--size needs at least {_LEAST_SIDE} pixels a side; got {size}.")
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     plan = Plan(device=device, threads=threads, repeats=repeats)
     machine.describe(device)  # refuses a GPU that is not there
-    changes = parse_options(cfg_options or [])
-    choices.require_shared(changes)
 
-    name = find_config(config).stem + (f"_{data.expanduser().resolve().name}" if data else "")
-    folder = work_dir or changes.pop("work_dir", None) or Path("work_dirs", "compare", name)
-    stem = "results" if train else "costs"
-    earlier = read_report(Path(folder), stem) if train or work_dir else None
-    cfg = as_plain(load_config(config, None if data else changes, Path(folder)))
-    if cfg.get("launcher"):  # a saved config names that of its own run
-        cfg.launcher = "none"
-    if data:  # which scales the rate by itself
-        if accumulate:
-            total_batch.accumulate_for_data(cfg, adapting.batch_size, changes)
-        for_training.adapt(cfg, data, reading, adapting, changes, skip_bad).report()
-    elif accumulate or scale_lr:
-        done = total_batch.accumulate(cfg) if accumulate else total_batch.scale_rate(cfg)
-        typer.echo(f"Batch: {done}")
-    elif train and (advice := total_batch.mismatch(cfg)):
-        warn(advice)
-    use_mixed_precision(cfg.get("optim_wrapper") or {}, amp)
-    if train or seed is not None:
-        own = cfg.get("randomness") or {}
-        cfg.randomness = {**own, "seed": (own.get("seed") or 0) if seed is None else seed}
-
-    comparison = Comparison(cfg, chosen, image, lambda text: typer.echo(text, err=True))
-    report = comparison.report
-    report.data = data.expanduser().resolve().name if data else None
-    trainings = comparison.prepare_training() if train else None
-    written = comparison.write_configs(write_configs) if write_configs else []
-    comparison.count()
-    if timing:
-        comparison.measure(plan)
-    if trainings:
-        if earlier:
-            keep_earlier(report, earlier, trainings.finished)
-        for warning in report.warnings():
-            warn(warning)
-        comparison.train(trainings)
-    typer.echo(f"\n{tables.as_text(report)}")
-    if train or work_dir:
-        written += comparison.save(stem)
-    for file in written:
-        typer.echo(f"Wrote {file}")
+    report, files = compare_backbones(
+        config,
+        choices.choose_backbones(",".join(backbones), weights or [], scratch),
+        Fitting(data, reading, adapting, skip_bad, accumulate, scale_lr, amp),
+        train=train,
+        seed=seed,
+        size=image,
+        timing=plan if timing else None,
+        work_dir=work_dir,
+        write_configs=write_configs,
+        cfg_options=parse_options(cfg_options or []),
+    )
+    say(f"\n{tables.as_text(report)}")
+    for file in files:
+        say(f"Wrote {file}")
     if any(row.error for row in report.rows):
         raise typer.Exit(1)

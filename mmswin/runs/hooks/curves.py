@@ -18,12 +18,12 @@ from mmswin.files import replacing
 PLOT_FILE, POINTS_FILE = "curves.png", "curves.json"
 _LOSS_POINTS = 200
 _SECONDS_BETWEEN_PLOTS = 30
-_HEADLINE_METRICS = ("bbox_mAP", "segm_mAP", "mIoU", "mDice", "top1")
+_HEADLINE_METRICS = ("bbox_mAP", "segm_mAP", "mAP", "PQ", "mIoU", "mDice", "mFscore", "top1")
 
 Curves = dict[str, list[list[float]]]  # steps done and the value then, for "loss" and each metric
 
 
-def _never_failing(method: Callable[..., None]) -> Callable[..., None]:
+def _warn_on_failure(method: Callable[..., None]) -> Callable[..., None]:
     """Run in the main process only, and turn any failure into one warning."""
 
     @wraps(method)
@@ -31,7 +31,7 @@ def _never_failing(method: Callable[..., None]) -> Callable[..., None]:
         try:
             if runner.rank == 0:
                 method(self, runner, *args, **kwargs)
-        except Exception as error:  # a plot is never worth a run
+        except Exception as error:  # a failed plot must not stop the training
             if not self.has_warned:
                 runner.logger.warning(f"Cannot update {PLOT_FILE}, but the run goes on: {error!r}")
             self.has_warned = True
@@ -40,7 +40,7 @@ def _never_failing(method: Callable[..., None]) -> Callable[..., None]:
 
 
 class CurvesHook(Hook):
-    """The points live in a file: a checkpoint is saved before the validation of its own step."""
+    """Keeps its points in a file. A checkpoint would lack the validation that follows it."""
 
     def __init__(self, resumed_checkpoint: str | None = None) -> None:
         self._resumed_checkpoint = resumed_checkpoint
@@ -50,7 +50,7 @@ class CurvesHook(Hook):
         self._plotted_at = time.monotonic()
         self.has_warned = False
 
-    @_never_failing
+    @_warn_on_failure
     def before_train(self, runner: Any) -> None:
         self._step = runner.iter
         runner.logger.info(f"Loss and metric are plotted in {Path(runner.work_dir, PLOT_FILE)}.")
@@ -61,7 +61,7 @@ class CurvesHook(Hook):
                 # What followed the checkpoint is about to be done again.
                 self._curves[name] = [point for point in points if point[0] <= self._step]
 
-    @_never_failing
+    @_warn_on_failure
     def after_train_iter(self, runner: Any, *_: Any, **__: Any) -> None:
         self._step = runner.iter + 1
         loss = float(runner.message_hub.get_scalar("train/loss").current())
@@ -72,11 +72,11 @@ class CurvesHook(Hook):
             if time.monotonic() - self._plotted_at >= _SECONDS_BETWEEN_PLOTS:
                 self._update(runner)
 
-    @_never_failing
+    @_warn_on_failure
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         self._save_points(runner)
 
-    @_never_failing
+    @_warn_on_failure
     def after_val_epoch(self, runner: Any, metrics: dict[str, Any] | None = None) -> None:
         for name, value in (metrics or {}).items():
             if isinstance(value, Real) and math.isfinite(value) and not name.endswith("time"):
@@ -86,7 +86,7 @@ class CurvesHook(Hook):
         if self._step < runner.max_iters:
             self._update(runner)
 
-    @_never_failing
+    @_warn_on_failure
     def after_train(self, runner: Any) -> None:
         self._update(runner)
 
@@ -118,10 +118,19 @@ def metrics_at(folder: Path, step: object) -> dict[str, float]:
         return {}
 
 
+def short_name(metric: str) -> str:
+    """Without its evaluator's prefix, such as ``coco/``."""
+    return metric.rpartition("/")[2]
+
+
+def headline_metrics(names: list[str]) -> list[str]:
+    """The ones that a task is usually judged by, or else the first."""
+    return [name for name in names if short_name(name) in _HEADLINE_METRICS] or names[:1]
+
+
 def plot(curves: Curves, steps: int) -> Figure:
-    """The loss beside the headline metrics, or beside the first metric if there are none."""
-    metrics = [name for name in curves if name != "loss" and curves[name]]
-    shown = [name for name in metrics if name.endswith(_HEADLINE_METRICS)] or metrics[:1]
+    """The loss beside the headline metrics."""
+    shown = headline_metrics([name for name in curves if name != "loss" and curves[name]])
     figure = Figure((10 if shown else 5.5, 3.8), dpi=100)
     figure.subplots_adjust(left=0.07 if shown else 0.12, right=0.97, bottom=0.14, top=0.9)
     panels = figure.subplots(1, 2 if shown else 1, squeeze=False)[0]
@@ -130,7 +139,7 @@ def plot(curves: Curves, steps: int) -> Figure:
     ):
         for name in names:
             is_sparse = len(curves[name]) < 50
-            label = name.rpartition("/")[2].replace("$", r"\$")
+            label = short_name(name).replace("$", r"\$")
             if curves[name]:
                 label = f"{label}: {curves[name][-1][1]:.4g}"
                 panel.plot(
