@@ -10,7 +10,10 @@ _LONGEST = 200
 CALLER: ContextVar[str | None] = ContextVar("caller", default=None)  # "command" or "python"
 _COMMAND = r"`(?:mmswin|pip|conda) [^`]*`"
 _NUMBERS = r"-?\d+(?:\.\d+)?(?:,-?\d+(?:\.\d+)?)*"
-_CHOICES = "all|train|val|test|cpu|none|float16|bfloat16|rescale|ignore|config|data"
+_CHOICES = (
+    "all|train|val|test|cpu|none|float16|bfloat16|rescale|ignore|config|data|upright|stored|coco|"
+    "yolo|voc|labelme|dota|instances|masks|folders|csv"
+)
 _FLAG = re.compile(
     rf"{_COMMAND}|(?<![^\s(`])--(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w/\\-]|\.\w)"
     rf"(?: (?:(?P<numbers>{_NUMBERS})|(?P<choice>{_CHOICES})|(?P<placeholder>[A-Z]+))(?![\w=]))?"

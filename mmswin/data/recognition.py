@@ -14,7 +14,7 @@ from mmswin.data.findings import Fault, Findings
 from mmswin.data.layouts import coco, dota, folders, labelme, one_hot, pairs, voc, yolo
 from mmswin.data.layouts.mask_census import look_like_masks
 from mmswin.data.layouts.mask_classes import Clues
-from mmswin.data.layouts.mask_files import Sides, find_sides
+from mmswin.data.layouts.mask_files import Sides, are_alike, find_sides
 from mmswin.data.layouts.pairing import find_series
 from mmswin.data.options import PATH_FLAGS, Layout, ReadOptions, Task, flag
 from mmswin.errors import ArgumentError, DataError
@@ -117,6 +117,8 @@ class _Reader:
         if self._sides is None:
             return None
         if not self._sides.is_proven and self._task is None and self._may_be_classes(self._sides):
+            if are_alike(listing.root, self._sides):
+                return None
             raise DataError(
                 f"{shown(self._sides.masks[0])} and its like could be the masks of "
                 f"{shown(self._sides.images[0])} and its like (--layout masks), or their folders "

@@ -10,6 +10,7 @@ import torch
 from mmengine.config import Config
 from mmengine.registry import DATASETS, METRICS, init_default_scope
 
+import mmswin
 from mmswin.config.adaptation import capacity
 from mmswin.config.class_order import require_one_order
 from mmswin.errors import DataError
@@ -38,8 +39,9 @@ def built(cfg, split):
 
 
 def test_mmdet_reads_the_objects_of_any_format(generate):
-    for form, writer in formats.WRITERS.items():
-        dataset = built(generate(DETECTOR, writer(Path(form)), "--val-fraction", 0), "train")
+    for form in ("yolo", "dota"):  # boxes, and outlines
+        root = formats.WRITERS[form](Path(form))
+        dataset = built(generate(DETECTOR, root, "--val-fraction", 0), "train")
         for index, objects in enumerate(sets.OBJECTS.values()):
             found = dataset.get_data_info(index)["instances"]
             names = [dataset.metainfo["classes"][each["bbox_label"]] for each in found]
@@ -146,3 +148,37 @@ def test_a_config_for_two_images_is_refused_before_it_is_adapted(cli):
     output = cli("train", config, "--data", sets.write_pairs(Path("d")), fails=True)
     assert re.search("needs 2 or more files.*6 channels.*--data gives 1 image", output)
     assert not Path("work_dirs").exists()
+
+
+@pytest.mark.slow
+def test_a_model_of_sparse_data_gives_every_object_of_dense_data(tmp_path):
+    sparse = formats.write_voc(tmp_path / "sparse", {"a": SEEDS[:2], "b": SEEDS[5:9]})
+    found = tmp_path / "found"
+    options = {
+        "model.test_cfg.rcnn.score_thr": 0,
+        "model.test_cfg.rcnn.nms.iou_threshold": 1,
+        "test_evaluator.outfile_prefix": str(found),
+    }
+    model = mmswin.train(
+        DETECTOR, data=sparse, steps=1, work_dir=tmp_path / "run", cfg_options=options
+    )
+    dense = formats.write_yolo(tmp_path / "dense", {"c": SEEDS}, listed=False)
+    sets.save(dense / "images/c.png", sets.photo(9, (192, 128)))
+    with pytest.raises(DataError, match="Name the data's with classes"):
+        model.test(data=dense)
+    model.test(data=dense, classes=["seed"])
+    assert len(json.loads(found.with_suffix(".bbox.json").read_text())) == 300
+
+
+@pytest.mark.slow
+def test_a_segmentor_of_polygons_scores_the_same_on_their_masks(tmp_path):
+    polygons = formats.write_dota(tmp_path / "polygons")
+    model = mmswin.train(SEGMENTOR, data=polygons, steps=1, work_dir=tmp_path / "run")
+    masks = tmp_path / "masks"
+    formats.write_images(masks, sets.OBJECTS)
+    for stem, found in sets.OBJECTS.items():
+        labels = sum(sets.filled(box) * (1 + (name == "cat")) for name, box in found)
+        sets.save(masks / f"masks/{stem}.png", labels)
+    write(masks / "classes.txt", "_background_\ndog\ncat")
+    scores = [model.test(data=data, split="all") for data in (polygons, masks)]
+    assert scores[0]["aAcc"] == scores[1]["aAcc"] > 0

@@ -167,6 +167,13 @@ def test_folders_of_splits_and_roles_are_no_classes(tmp_path, folders):
         read(write_folders(tmp_path, folders))
 
 
+def test_class_folders_of_drawings_need_more_than_a_name_to_be_masks(tmp_path):
+    for name in ("face", "face_mask"):
+        for seed in range(4):
+            save(tmp_path / name / f"{seed}.png", COLOURS[labels(seed)])
+    assert read(tmp_path).classes == ["face", "face_mask"]
+
+
 def test_the_plots_of_a_run_are_no_class(tmp_path):
     write(write_folders(tmp_path, ["cat", "dog", "train5"]) / "train5/args.yaml", "epochs: 3")
     assert read(tmp_path).classes == ["cat", "dog"]

@@ -1,7 +1,7 @@
 """Making room for more objects in an image than COCO has: in proposals, detections and the AP."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mmengine.config import Config
@@ -16,8 +16,17 @@ _PROPOSALS_PER_DETECTION = 4
 _METRIC_LIMIT = 100
 
 
-def fit(cfg: Config, dataset: Dataset, samples: Sequence[Sample], is_trained: bool) -> None:
-    """Raise the limits that the fullest image exceeds. A trained model's queries stay."""
+def fit(
+    cfg: Config,
+    dataset: Dataset,
+    samples: Sequence[Sample],
+    options: Iterable[str],
+    is_trained: bool,
+) -> None:
+    """Raise the limits that the fullest image exceeds, unless ``options`` set one.
+
+    A trained model's queries stay.
+    """
     most = max((sum(not each.is_crowd for each in s.instances) for s in samples), default=0)
     wanted = math.ceil(most * _SPARE / 100) * 100
     queries = _values(cfg.model, _QUERIES)
@@ -25,7 +34,10 @@ def fit(cfg: Config, dataset: Dataset, samples: Sequence[Sample], is_trained: bo
     if dataset.coding or most <= min([*limits, _METRIC_LIMIT]):
         return
     limit = min([wanted, *queries]) if is_trained else wanted
-    if most > min(limits, default=most):
+    is_given = any(
+        key.endswith((*_DETECTIONS, *_QUERIES)) and ".rpn." not in key for key in options
+    )
+    if most > min(limits, default=most) and not is_given:
         _raise([cfg.model] * (not is_trained), _QUERIES, limit)
         _raise([_last_stage(cfg), cfg.get("tta_model")], _DETECTIONS, limit)
         stages = [cfg.model.get("train_cfg"), cfg.model.get("test_cfg")]
@@ -37,7 +49,7 @@ def fit(cfg: Config, dataset: Dataset, samples: Sequence[Sample], is_trained: bo
         if kind(evaluator) == "CocoMetric" and most > _METRIC_LIMIT:
             evaluator.update(type="mmswin.CocoMetric", proposal_nums=(100, 300, max(1000, limit)))
     story = f"up to {most:,} in an image, so the model gives and the AP counts up to {limit:,}"
-    dataset.findings.decide("Objects", story if limit >= most else f"{story}, as it was trained")
+    dataset.findings.decide("Objects", story if limit >= most else f"{story}, and misses some")
 
 
 def repeat(cfg: Config, trained: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmswin.config import overrides, parts
-from mmswin.config.adaptation import inputs, sizes, sources
+from mmswin.config.adaptation import capacity, inputs, sizes, sources
 from mmswin.config.adaptation.mismatch import loosely
 from mmswin.config.adaptation.trained_on import TrainingRun
 from mmswin.data import imagenet
@@ -15,11 +15,13 @@ from mmswin.data.bands import AUTO, BandReader
 from mmswin.data.dataset import Dataset
 from mmswin.data.findings import Findings
 from mmswin.data.layouts.mask_classes import Clues
-from mmswin.data.names import class_name
-from mmswin.data.options import ReadOptions, Task
+from mmswin.data.names import class_name, is_background
+from mmswin.data.options import Layout, ReadOptions, Task
 from mmswin.data.reading import require_bands
 from mmswin.errors import ArgumentError, DataError, as_config_error
 from mmswin.wording import listed, shown
+
+_NUMBERED = (Layout.MASKS, Layout.INSTANCES, Layout.YOLO)  # whose labels hold no names
 
 
 def adapt(
@@ -54,7 +56,9 @@ def adapt(
         _use_model_classes(dataset, classes)
         if dataset.task == Task.CLASSIFICATION:
             sizes.give_one_size(cfg, dataset)
-        sources.set_sources(cfg, dataset, {"test": run.choose(dataset, reading, split)})
+        name, samples = run.choose(dataset, reading, split)
+        sources.set_sources(cfg, dataset, {"test": (name, samples)})
+        capacity.fit(cfg, dataset, samples, cfg_options, is_trained=True)
     return dataset.findings
 
 
@@ -126,13 +130,16 @@ def _use_model_classes(dataset: Dataset, classes: list[str]) -> None:
     ]
     if len(alike) == len(classes) and len(set(names)) == len(names) and names != dataset.classes:
         _rename(dataset, names)
-    own = dataset.classes
-    if any(classes.count(name) > 1 for name in own) or set(classes).isdisjoint(own):
+    own, things = (
+        dataset.classes,
+        {name for name in classes if not is_background(name)} or {*classes},
+    )
+    if any(classes.count(name) > 1 for name in own) or things.isdisjoint(own):
         raise DataError(
             f"The model's classes are {listed(classes)}, and those of {shown(dataset.root)} are "
             f"{listed(own)}. They are matched by name, so each needs its own, and the same in both."
-            + " Name the mask values with --classes."
-            * bool(dataset.coding)
+            + " Name the data's with --classes."
+            * (dataset.layout in _NUMBERED)
         )
     story = f"the model's {len(classes):,}, matched by name"
     if unknown := [name for name in own if name not in classes]:

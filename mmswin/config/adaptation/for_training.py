@@ -55,7 +55,7 @@ def adapt(
             cfg, dataset
         )
         _point_at_splits(cfg, dataset)
-        capacity.fit(cfg, dataset, dataset.samples, is_trained=False)
+        capacity.fit(cfg, dataset, dataset.samples, cfg_options, is_trained=False)
         images = _filter_empty_images(cfg, dataset, options)
         schedule.fit_schedule(cfg, recipe, images, options, cfg_options.keys(), findings)
         _fit_norm(cfg, options, findings)

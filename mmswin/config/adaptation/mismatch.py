@@ -13,7 +13,7 @@ from mmengine.config import Config
 from mmengine.hooks import Hook
 
 from mmswin.config import parts
-from mmswin.config.adaptation import heads, inputs, sizes
+from mmswin.config.adaptation import capacity, heads, inputs, sizes
 from mmswin.data import imagenet
 from mmswin.errors import CheckpointError, as_config_error
 from mmswin.settings import kind, read_settings
@@ -33,13 +33,14 @@ _SYNONYMS = {"television receiver": "television"}  # mmseg's name, and ADE20K's 
 
 def loosely(name: str) -> str:
     """A class's name without the differences of spelling between toolboxes and their versions."""
-    words = " ".join(re.split(r"[\s_]+", str(name).casefold().strip()))
+    words = " ".join(re.split(r"[\s_]+", str(name).casefold().strip())).strip()
     return _SYNONYMS.get(words, words)
 
 
 def repeat_adaptation(cfg: Config, trained: Mapping[str, Any], count: int) -> None:
     """Change a recipe as ``--data`` did for training. Only numbers come from the checkpoint."""
     heads.set_class_count(cfg, count)
+    capacity.repeat(cfg, trained)
     if heads.semantic_branch(cfg) and not heads.semantic_branch(trained):
         heads.remove_semantic_branch(cfg)
     if heads.draws_masks(cfg) and not heads.draws_masks(trained):

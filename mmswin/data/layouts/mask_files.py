@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from mmswin.data.files import (
@@ -18,6 +19,7 @@ from mmswin.data.files import (
     stem,
     words,
 )
+from mmswin.data.images import UnreadableError, read_header
 from mmswin.data.layouts.mask_census import look_like_masks
 from mmswin.data.options import Layout, ReadOptions
 from mmswin.errors import ArgumentError
@@ -64,6 +66,16 @@ def find_sides(listing: Listing, options: ReadOptions) -> Sides | None:
         return None
     is_plain = bool((theirs & MASK_WORDS) - _ALSO_CLASSES)
     return Sides(images, masks, is_plain or not look_like_masks(listing.root, images))
+
+
+def are_alike(root: Path, sides: Sides) -> bool:
+    """Whether the images are drawings too, of the same type, so that only a name says "mask"."""
+    try:
+        one, other = (read_header(root / files[0]) for files in (sides.images, sides.masks))
+    except UnreadableError:
+        return False
+    is_one_type = (one.format, one.bands) == (other.format, other.bands)
+    return is_one_type and look_like_masks(root, sides.images)
 
 
 def folder_words(files: Collection[str]) -> set[str]:
