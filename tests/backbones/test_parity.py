@@ -11,14 +11,22 @@ from mmswin import SwinTransformer
 from tests.helpers import SMALL, assert_all_close, randomise
 
 
-def twins(toolbox, backend="auto", **options):
-    """The toolbox's Swin and ours, with the same random weights."""
-    builtin = importlib.import_module(f"{toolbox}.models.backbones").SwinTransformer
-    theirs = randomise(builtin(**options))
-    ours = SwinTransformer(**options, attn_backend=backend)
+def builtin_swin(toolbox, **options):
+    model = importlib.import_module(f"{toolbox}.models.backbones").SwinTransformer(**options)
+    model.train()
+    return randomise(model)
+
+
+def twin_of(theirs, **options):
+    ours = SwinTransformer(**options)
     ours.load_state_dict(dict(theirs.named_parameters()))
-    theirs.train()
-    return ours.train(), theirs
+    return ours.train()
+
+
+def twins(toolbox, **options):
+    """Our Swin and the toolbox's, with the same random weights."""
+    theirs = builtin_swin(toolbox, **options)
+    return twin_of(theirs, **options), theirs
 
 
 def outputs_and_gradients(model, image):
@@ -32,7 +40,6 @@ def outputs_and_gradients(model, image):
     return [*outputs, image.grad, *(parameter.grad for parameter in trained)]
 
 
-@pytest.mark.parametrize("backend", ["auto", "reference", "sdpa"])
 @pytest.mark.parametrize("toolbox", ["mmdet", "mmseg"])
 @settings(max_examples=12)
 @example(batch=1, height=1, width=1, window=7)
@@ -44,10 +51,13 @@ def outputs_and_gradients(model, image):
     width=st.integers(1, 100),
     window=st.integers(1, 12),
 )
-def test_outputs_and_all_gradients(toolbox, backend, batch, height, width, window):
-    ours, theirs = twins(toolbox, backend, **SMALL, window_size=window)
+def test_outputs_and_all_gradients(toolbox, batch, height, width, window):
+    theirs = builtin_swin(toolbox, **SMALL, window_size=window)
     image = torch.randn(batch, 3, height, width, generator=torch.Generator().manual_seed(2))
-    assert_all_close(outputs_and_gradients(ours, image), outputs_and_gradients(theirs, image))
+    expected = outputs_and_gradients(theirs, image)
+    for backend in ("auto", "reference", "sdpa"):
+        ours = twin_of(theirs, **SMALL, window_size=window, attn_backend=backend)
+        assert_all_close(outputs_and_gradients(ours, image), expected)
 
 
 @pytest.mark.parametrize(

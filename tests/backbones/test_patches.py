@@ -175,6 +175,8 @@ def test_the_named_back_end_says_what_it_would_bypass(change, reason):
 @pytest.mark.slow
 def test_patches_before_the_import_count_and_the_import_needs_no_private_name_of_torch():
     program = f"""
+        import gc
+        gc.disable()
         import functools, sys, torch, mmengine.model
         from torch.utils import _python_dispatch as dispatch
 

@@ -1,6 +1,9 @@
 """The one-word swap, from every toolbox and from none."""
 
 import importlib
+import os
+import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -13,19 +16,31 @@ from tests.helpers import run_python
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("toolbox", ["mmdet", "mmseg", "mmpretrain"])
-def test_the_type_resolves_without_any_import_and_built_in_names_stay(toolbox):
-    pytest.importorskip(toolbox)
-    run_python(f"""
-        import sys
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks once for each toolbox")
+def test_the_type_resolves_without_any_import_and_built_in_names_stay():
+    toolboxes = [name for name in ("mmdet", "mmseg", "mmpretrain") if find_spec(name)]
+    printed = run_python(f"""
+        import gc, importlib, multiprocessing, sys
+        gc.disable()
         import mmswin.compat
         mmswin.compat.activate()
-        from {toolbox}.registry import MODELS
-        assert "mmswin.registry" not in sys.modules
-        settings = dict(type="mmswin.SwinTransformer", depths=[1], _scope_="{toolbox}")
-        assert type(MODELS.build(settings)) is mmswin.SwinTransformer
-        assert MODELS.get("SwinTransformer").__module__.startswith("{toolbox}.")
-    """)
+        import mmengine.runner, torchvision  # what every toolbox spends most of its start on
+
+        def check(toolbox):
+            others = {{*{toolboxes}, "timm", "transformers"}} - {{toolbox}}
+            sys.modules.update(dict.fromkeys(others))
+            models = importlib.import_module(toolbox + ".registry").MODELS
+            assert "mmswin.registry" not in sys.modules
+            settings = dict(type="mmswin.SwinTransformer", depths=[1], _scope_=toolbox)
+            assert type(models.build(settings)) is mmswin.SwinTransformer
+            print("built in:", models.get("SwinTransformer").__module__, flush=True)
+
+        for toolbox in {toolboxes}:
+            child = multiprocessing.get_context("fork").Process(target=check, args=[toolbox])
+            child.start()
+            child.join()
+    """).stdout
+    assert re.findall(r"built in: (\w+)", printed) == toolboxes != [], printed
 
 
 @pytest.mark.slow
@@ -33,7 +48,8 @@ def test_torch_and_mmengine_are_enough_and_importing_patches_nothing():
     absent = "mmcv mmdet mmseg mmpretrain torchvision timm typer safetensors huggingface_hub triton"
     run_python(
         f"""
-        import sys
+        import gc, sys
+        gc.disable()
         finders = list(sys.meta_path)
         import mmswin, mmswin.compat
         assert sys.meta_path == finders and "torch" not in sys.modules

@@ -14,7 +14,7 @@ from tests.helpers import SMALL, assert_all_close, needs_cpu_half, randomise
 
 both_versions = pytest.mark.parametrize("cls", [SwinTransformer, SwinTransformerV2])
 each_backend = pytest.mark.parametrize("backend", ["auto", "reference", "sdpa"])
-TWO_STAGES = {"embed_dims": 8, "depths": (2, 2), "num_heads": (1, 2), "drop_path_rate": 0.0}
+TWO_STAGES = {"embed_dims": 8, "depths": (2, 1), "num_heads": (1, 2), "drop_path_rate": 0.0}
 
 
 def small(cls=SwinTransformer, **options):

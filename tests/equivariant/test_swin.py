@@ -58,7 +58,8 @@ def trained_and_reloaded(request, tmp_path_factory):
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize(("dtype", "limit"), [(torch.float64, EXACT), (torch.float32, 1e-5)])
 def test_exact_after_training_saving_and_loading(trained_and_reloaded, size, dtype, limit):
-    assert worst_error(trained_and_reloaded.to(dtype), size) < limit
+    elements = generators(D4) if size == (224, 224) else None  # the others follow from these
+    assert worst_error(trained_and_reloaded.to(dtype), size, elements) < limit
 
 
 @pytest.mark.parametrize("attention", KINDS)

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from mmswin.ops.native import library, recipe
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, quick_start, run
 from tests.native import needs_kernels
 
 pytestmark = [
@@ -55,6 +55,7 @@ def test_no_kernel_touches_memory_that_is_not_its_own(variant, tmp_path):
         "LD_PRELOAD": " ".join(runtimes),
         "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0",
         "MMSWIN_TEST_KERNELS": str(tmp_path),
+        **quick_start(),
     }
     result = run(sys.executable, "-c", PROGRAM, variant, env=environment, cwd=ROOT, check=False)
     tests, finished, overrun = result.stdout.partition("Overrunning on purpose")
