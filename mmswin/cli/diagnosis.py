@@ -3,6 +3,8 @@
 import platform
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
@@ -104,8 +106,10 @@ def backends() -> Iterator[Finding]:
 
 
 def repairs() -> Iterator[Finding]:
-    if "mmengine" in sys.modules:
-        import mmengine.runner  # noqa: F401  (some repairs wait for it)
+    for repair in mmswin.compat.known_repairs():  # each waits for its module
+        if repair.module.partition(".")[0] in sys.modules:
+            with suppress(Exception):  # a broken package has been reported
+                import_module(repair.module)
     applied = mmswin.compat.applied()
     for repair in mmswin.compat.known_repairs():
         if repair.name in applied:

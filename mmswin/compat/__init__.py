@@ -20,6 +20,7 @@ _REPAIR_MODULES = (
     "checkpoint_formats",
     "checkpoint_precheck",
     "resumed_config",
+    "inferencer_config",
     "mmpretrain_import",
     "cpu_process_group",
     "default_scope",

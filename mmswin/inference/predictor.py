@@ -20,6 +20,7 @@ from mmswin.inference.options import PredictOptions
 from mmswin.inference.pipeline import Pipeline
 from mmswin.inference.regions import labels_in
 from mmswin.inference.sources import Origin
+from mmswin.ops import tf32
 from mmswin.runs.optim.precision import HalfLayers, usable_dtype
 from mmswin.runs.trained import CLASSIFICATION, DETECTION, SEGMENTATION, TrainedModel
 from mmswin.settings import kind, nested_dicts
@@ -106,9 +107,10 @@ class Predictor:
         data = pseudo_collate(
             [_by_key(one.views) if self._augments else one.views[0] for one in batch]
         )
+        device = next(self.module.parameters()).device
         precision = HalfLayers(self.module, self._dtype) if self._dtype else nullcontext()
         try:
-            with torch.no_grad(), precision:
+            with torch.no_grad(), precision, tf32.like_convolutions(device):
                 samples = self._model.test_step(data)
         except ConfigError:
             raise
