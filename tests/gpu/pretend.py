@@ -68,10 +68,10 @@ class _PythonSide(TorchFunctionMode):
             return function(*args, **kwargs)
         if first is not None and (move := _as_move(name, args, kwargs)):
             return self._move(first, *move)
-        if starts_on_gpu and name in ("numpy", "__array__"):
-            self.log.faults[f"numpy() in {_caller()}"] += 1
-        if starts_on_gpu and name == "tolist":
+        if starts_on_gpu and (name == "tolist" or kwargs.get("force")):
             self.log.waits[_caller()] += 1
+        elif starts_on_gpu and name in ("numpy", "__array__"):
+            self.log.faults[f"numpy() in {_caller()}"] += 1
         if starts_on_gpu and name == "__deepcopy__":
             return _mark(function(*args, **kwargs))
 

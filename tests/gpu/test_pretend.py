@@ -75,6 +75,7 @@ def test_attention_avoids_cudnn_unless_it_is_asked_for(gpu, monkeypatch, wants_c
 @pytest.mark.parametrize("config", [DETECTOR, SEGMENTOR])
 def test_train_resume_test_and_predict(cli, scenes, monkeypatch, config):
     options = ["--cfg-options", f"data_root={scenes}", "train_dataloader.batch_size=2"]
+    options += ["model.backbone.depths=(2,1,1,1)"]
     options += [f"{split}_dataloader.dataset.indices=1" for split in ("val", "test")]
     options += ["model.test_cfg.rcnn.score_thr=0", "model.test_cfg.rcnn.max_per_img=2"] * (
         config == DETECTOR
@@ -86,7 +87,8 @@ def test_train_resume_test_and_predict(cli, scenes, monkeypatch, config):
         model = [config, re.findall(r"^Checkpoint: (.*)$", output, re.MULTILINE)[-1]]
         assert tf32.NOTICE in output
         assert tf32.NOTICE in cli("test", *model, *options)
-        cli("predict", *model, next(scenes.glob("images/val/*")), "--out", "out", *options)
+        image = next(scenes.glob("images/val/*"))
+        cli("predict", *model, image, "--out", "out", "--score-thr", "0", *options)
     assert ("addmm", True) in gpu.operators
     assert not gpu.faults
     # Adam's step counters, once they are on the device, are read twice for each parameter.
