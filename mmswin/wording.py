@@ -11,12 +11,16 @@ CALLER: ContextVar[str | None] = ContextVar("caller", default=None)  # "command"
 _COMMAND = r"`(?:mmswin|pip|conda) [^`]*`"
 _NUMBERS = r"-?\d+(?:\.\d+)?(?:,-?\d+(?:\.\d+)?)*"
 _CHOICES = (
-    "all|train|val|test|cpu|none|float16|bfloat16|rescale|ignore|config|data|upright|stored|coco|"
-    "yolo|voc|labelme|dota|instances|masks|folders|csv"
+    "all|train|val|test|cpu|none|float16|bfloat16|rescale|ignore|config|data|group|random|order|"
+    "coco|yolo|voc|labelme|dota|instances|masks|folders|csv|upright|stored"
+)
+_VALUE = (
+    r"(?P<key>[\w.]+)=(?P<value>\[.*?\]|[^\s,;)]*[^\s,;).])"
+    rf"|(?P<numbers>{_NUMBERS})|(?P<choice>{_CHOICES})|(?P<placeholder>[A-Z]+)"
 )
 _FLAG = re.compile(
     rf"{_COMMAND}|(?<![^\s(`])--(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w/\\-]|\.\w)"
-    rf"(?: (?:(?P<numbers>{_NUMBERS})|(?P<choice>{_CHOICES})|(?P<placeholder>[A-Z]+))(?![\w=]))?"
+    rf"(?: (?:{_VALUE})(?![\w=]))?"
 )
 
 
@@ -50,6 +54,8 @@ def _as_keyword(flag: re.Match[str]) -> str:
     if not flag["name"]:
         return flag[0]
     name = flag["name"].replace("-", "_")
+    if flag["key"]:
+        return f"{name}={{{flag['key']!r}: {flag['value']}}}"
     if numbers := flag["numbers"]:
         return f"{name}=[{numbers}]" if "," in numbers else f"{name}={numbers}"
     if flag["choice"]:
