@@ -35,7 +35,7 @@ def run_eager(graph: Graph, image: Tensor) -> Sequence[Tensor]:
         raise
     except Exception as error:  # whatever the model raises
         raise ExportError(
-            f"This {name} itself fails on {list(image.shape)} images: {first_line(error)}\n"
+            f"This {name} itself fails on {list(image.shape)} images ({first_line(error)}). "
             "If it takes one size only, export it with that size (--size)."
         ) from error
 

@@ -67,7 +67,7 @@ def test_upernet(kind, cli, tmp_path):
     file = OnnxFile(tmp_path / "out/model.onnx")
     assert file.shapes["logits"] == ["batch", 3, "height", "width"]
     assert file.metadata["classes"] == classes
-    assert [step["type"] for step in file.metadata["pipeline"]] == ["LoadImageFromFile", "Resize"]
+    assert [step["type"] for step in file.metadata["pipeline"]] == ["mmswin.LoadImage", "Resize"]
     pixels, result = predict(*files)
     assert_all_close(file(file.prepare(pixels)), [result.seg_logits.data[None]])
 
