@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.device import get_device
@@ -15,6 +16,7 @@ from mmengine.registry import DefaultScope
 from mmswin import compat
 from mmswin.checkpoint.read import Source
 from mmswin.config.adaptation.options import AdaptOptions, Split
+from mmswin.config.overrides import as_options
 from mmswin.data.options import ReadOptions
 from mmswin.errors import (
     ArgumentError,
@@ -84,6 +86,10 @@ def train(
     no checkpoint was saved, and in all but the first of several processes.
     """
     with _as_library():
+        if not isinstance(config, str | os.PathLike):
+            raise ArgumentError(
+                "config is a file or a shipped name. Dump a Config to a file first."
+            )
         reading, adapting = _grouped(options, ReadOptions, AdaptOptions)
         _require_data_for({**options, "skip_bad": skip_bad or None}, data)
         cfg = planning.plan_and_train(
@@ -94,7 +100,7 @@ def train(
             work_dir=_path(work_dir),
             resume=_choice_or_auto(resume),
             overwrite=overwrite,
-            cfg_options=cfg_options or {},
+            cfg_options=as_options(cfg_options),
             amp=_choice_or_auto(amp),
             accumulate=accumulate,
             scale_lr=scale_lr,
@@ -208,9 +214,17 @@ class Model:
 
         with naming_keywords():
             one, (chosen,) = one_image(image), _grouped(options, PredictOptions)
+            if np.shape(at) != (2,) or np.asarray(at).dtype.kind not in "iu":
+                raise ArgumentError(f"at takes two whole numbers, such as (120, 80); got {at!r}.")
             if chosen.tta:
                 raise ArgumentError("Attention is drawn for one view. Leave out --tta.")
-            return write_attention(self._predictor(chosen), one, at, Path(out).expanduser(), chosen)
+            return write_attention(
+                self._predictor(chosen),
+                one,
+                (int(at[0]), int(at[1])),
+                Path(out).expanduser(),
+                chosen,
+            )
 
     def test(
         self,
@@ -218,6 +232,7 @@ class Model:
         *,
         split: str | None = None,
         work_dir: PathLike | None = None,
+        value_range: str | Sequence[float] | None = None,
         slide: bool = False,
         tta: bool | None = None,
         amp: str | bool | None = None,
@@ -242,6 +257,9 @@ class Model:
                 split=split,
                 skip_bad=skip_bad,
                 work_dir=_path(work_dir),
+                value_range=PredictOptions(value_range=value_range)
+                .reader_arguments()
+                .get("value_range"),
                 slide=slide,
                 tta=bool(tta),
                 amp=_choice_or_auto(amp),

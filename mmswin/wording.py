@@ -54,6 +54,8 @@ def _as_keyword(flag: re.Match[str]) -> str:
     if not flag["name"]:
         return flag[0]
     name = flag["name"].replace("-", "_")
+    if name == "with_masks":
+        return "boxes_only=False"
     if flag["key"]:
         return f"{name}={{{flag['key']!r}: {flag['value']}}}"
     if numbers := flag["numbers"]:

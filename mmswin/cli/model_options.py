@@ -75,7 +75,9 @@ def _are_config_and_checkpoint(first: str, second: str) -> bool:
         return True
     if not catalog.is_config(first) or second.lower().endswith((*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)):
         return False
-    return not os.path.isdir(second) or work_folder.best_checkpoint(second) is not None
+    if not os.path.isdir(second) or work_folder.best_checkpoint(second):
+        return True
+    return any(name.lower().endswith(SUFFIXES) for name in os.listdir(second))
 
 
 def load_model(

@@ -20,6 +20,15 @@ from mmswin.data import imagenet
 from mmswin.settings import Settings
 
 _PROCESSOR_FILE = "preprocessor_config.json"
+# By version, width and blocks: the crop, and the shorter side before it.
+_TORCHVISION_SIZES = {
+    (1, 96, 12): (224, 232),
+    (1, 96, 24): (224, 246),
+    (1, 128, 24): (224, 238),
+    (2, 96, 12): (256, 260),
+    (2, 96, 24): (256, 260),
+    (2, 128, 24): (256, 272),
+}
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -103,6 +112,10 @@ def _preparation(weights: SwinWeights) -> _Preparation:
     # The authors' models end in one window, and from 384 pixels on they test without a crop.
     stride = weights.architecture.patch_size[0] << len(weights.architecture.depths) - 1
     side = config.get("image_size") or stride * (trained_windows(weights) or (7,))[-1]
+    if weights.layout.library == "torchvision":
+        shape = weights.architecture.version, weights.architecture.embed_dims
+        if sizes := _TORCHVISION_SIZES.get((*shape, sum(weights.architecture.depths))):
+            return _Preparation(*sizes)
     return _Preparation(side, int(side / 0.875) if side < 384 else None)
 
 

@@ -44,6 +44,13 @@ def parse_options(options: Sequence[str]) -> dict[str, Any]:
     return parsed.options
 
 
+def as_options(given: object) -> dict[str, Any]:
+    """``cfg_options`` from Python, as a dict of its own."""
+    if not isinstance(given, Mapping | None):
+        raise ArgumentError(f"--cfg-options takes a dict of settings; got {given!r}.")
+    return dict(given or {})
+
+
 def apply_options(cfg: Config, options: dict[str, Any]) -> None:
     for key in options:
         top = key.split(".")[0]

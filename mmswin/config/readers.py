@@ -40,10 +40,15 @@ def use_own_reader(cfg: Any, knows_scale: bool) -> None:
     Unless the checkpoint ``knows_scale``, a hand-written ``mmswin.LoadImage`` may rely on its
     default range, and stays as it is.
     """
-    for pipeline in (parts.test_pipeline(cfg), cfg.get("tta_pipeline")):
-        if (
-            pipeline
-            and (ours := own_form(pipeline[0]))
-            and (knows_scale or kind(pipeline[0]) == STOCK)
-        ):
+    for pipeline in _pipelines(cfg):
+        if (ours := own_form(pipeline[0])) and (knows_scale or kind(pipeline[0]) == STOCK):
             pipeline[0] = ours
+
+
+def set_reader(cfg: Any, step: Mapping[str, Any]) -> None:
+    for pipeline in _pipelines(cfg):
+        pipeline[0] = dict(step)
+
+
+def _pipelines(cfg: Any) -> list[list[Settings]]:
+    return [each for each in (parts.test_pipeline(cfg), cfg.get("tta_pipeline")) if each]

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from mmswin.data.images import Header, UnreadableError, read_header, read_pixels
+from mmswin.errors import DataError
+from mmswin.wording import shown
 
 _LUMINANCE = np.array([[0.299], [0.587], [0.114]], np.float32)
 _NO_DATA = -9999  # elevation and satellite products mark their gaps with this, or lower
 _FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)
+_OVERSHOOT = 0.25
 AUTO = "auto"
 
 
@@ -50,17 +53,27 @@ class BandReader:
 
     def read(self, path: str | Path) -> np.ndarray:
         pixels = self.read_unscaled(path)
-        return self.fitted_to([pixels]).scale(pixels)
+        return self.fitted_to([pixels], path).scale(pixels)
 
-    def fitted_to(self, parts: Iterable[np.ndarray]) -> "BandReader":
+    def fitted_to(self, parts: Iterable[np.ndarray], name: object = "the image") -> "BandReader":
         """The reader for the image that these unscaled parts make up."""
         if not self.is_auto:
             return self
-        deep = (part for part in parts if part.dtype != np.uint8)
-        tops = (float(part.max(initial=0, where=has_data(part))) for part in deep)
+        low, high, is_float = 0.0, 0.0, False
+        for part in (part for part in parts if part.dtype != np.uint8):
+            valid, is_float = has_data(part), part.dtype.kind == "f"
+            low = min(low, float(part.min(initial=0, where=valid)))
+            high = max(high, float(part.max(initial=0, where=valid)))
+        if -low > _OVERSHOOT * high:
+            raise DataError(
+                f"Cannot use {shown(name)}: its values run from {low:.4g} to {high:.4g}. Give "
+                "pixels that are not normalised, or name black and white with --value-range LO,HI."
+            )
         fitted = copy.copy(self)
         fitted.is_auto = False
-        fitted.high = np.array([full_scale_for(max(tops, default=255))], np.float32)
+        # Resizing can take floats a little beyond their white.
+        white = full_scale_for(high / (1 + _OVERSHOOT) if is_float else high)
+        fitted.high = np.array([white if white in _FULL_SCALES else high], np.float32)
         return fitted
 
     def misfit(self, header: Header) -> str | None:

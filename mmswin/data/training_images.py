@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -34,14 +34,16 @@ class TrainingImages:
         digests: Of each file's bytes, and in a small set of its pixels too, so that an image is
             known under another name and in another lossless format. Empty if they are not known.
         has_pixel_digests: Whether the set was that small.
-        needs_own_reader: Whether the config's reader gave other pixels than mmswin's would.
+        keeps_config_reader: Whether the config's reader gave other pixels than mmswin's would.
+        category_ids: A detector's COCO id for each label; empty if its data had none.
     """
 
     typical_size: tuple[int, int] | None = None
     count: int = 0
     digests: frozenset[str] = frozenset()
     has_pixel_digests: bool = False
-    needs_own_reader: bool = False
+    keeps_config_reader: bool = False
+    category_ids: tuple[int | str, ...] = ()
 
     @classmethod
     def from_meta(cls, meta: Mapping[str, Any]) -> "TrainingImages | None":
@@ -49,8 +51,8 @@ class TrainingImages:
             return None
         text, size = stored["digests"], stored["typical_size"]
         digests = frozenset(text[at : at + _DIGITS] for at in range(0, len(text), _DIGITS))
-        switches = stored["has_pixel_digests"], stored["needs_own_reader"]
-        return cls(size and tuple(size), stored["count"], digests, *switches)
+        known = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
+        return cls(**known | {"typical_size": size and tuple(size), "digests": digests})
 
     def as_meta(self) -> dict[str, Any]:
         """Plain values, which any reader of checkpoints takes."""

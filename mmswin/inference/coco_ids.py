@@ -16,6 +16,7 @@ from mmswin.data.names import class_name
 from mmswin.errors import DataError
 
 Id = int | str
+_UNUSED_BY_COCO = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
 
 
 class CocoIds(NamedTuple):
@@ -51,9 +52,12 @@ def ids_from_file(file: Path, images: Sequence[Path], classes: Sequence[str]) ->
 
 
 def ids_from_config(
-    dataset: dict[str, Any], images: Sequence[Path], classes: Sequence[str]
+    dataset: dict[str, Any], images: Sequence[Path], classes: Sequence[str], trained: Sequence[Id]
 ) -> CocoIds:
-    """The test data's ids if these are its images. Other images are numbered from 1."""
+    """The test data's ids if these are its images. Other images are numbered from 1.
+
+    ``trained`` are the category ids that the checkpoint recorded.
+    """
     root = Path(dataset.get("data_root") or "")
     file = root / (dataset.get("ann_file") or "")
     listing = _Listing([], {})
@@ -67,9 +71,16 @@ def ids_from_config(
         known = {image: ids[_identity(image)] for image in images}
         return _with_categories(known, listing.categories, classes, f"with the ids of {file}")
     numbered: dict[Path, Id] = {image: number for number, image in enumerate(images, start=1)}
-    counted = f"the category ids of {file}" if listing.categories else "categories from 1"
+    if not trained and len(classes) == 80 and (classes[0], classes[-1]) == ("person", "toothbrush"):
+        trained = [id for id in range(1, 91) if id not in _UNUSED_BY_COCO]
+    categories, counted = listing.categories, f"the category ids of {file}"
+    if len(trained) == len(classes):
+        categories = dict(zip(map(class_name, classes), trained, strict=True))
+        counted = "the training data's category ids"
+    elif not categories:
+        counted = "categories from 1"
     note = f"with images numbered from 1 and {counted} (--annotations FILE gives other ids)"
-    ids_here = _with_categories(numbered, listing.categories, classes, note)
+    ids_here = _with_categories(numbered, categories, classes, note)
     return ids_here._replace(are_numbered=True)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from mmswin.files import replacing
 from mmswin.inference.coco_ids import CocoIds, Id
 from mmswin.inference.result import Detections
-from mmswin.inference.saving import checksum, write_json
+from mmswin.inference.saving import checksum, identity, write_json
 
 RESULTS_FILE, INDEX_FILE = "results.coco.json", "results.ids.json"
 
@@ -27,7 +27,7 @@ class CocoResults:
         self._objects = tempfile.TemporaryFile("w+", dir=out)  # noqa: SIM115  (``write`` closes it)
 
     def add(self, result: Detections) -> None:
-        if result.path not in self._ids.images:
+        if (path := result.path) is None or path not in self._ids.images:
             return
         for one in result.objects:
             left, top, right, bottom = one.box
@@ -41,8 +41,8 @@ class CocoResults:
                 entry["segmentation"] = one.mask.as_coco(result.size)
             print(json.dumps(entry), file=self._objects)
         height, width = result.size
-        image = {"file_name": str(result.path), "height": height, "width": width}
-        self._images.append({"id": self._ids.images[result.path], **image})
+        image = {"file_name": str(path), "height": height, "width": width}
+        self._images.append({"id": self._ids.images[path], **image, "identity": identity(path)})
 
     def write(self) -> Path:
         """Add to the folder's results. If their ids differ, the name is ``run2.results...``."""
@@ -82,12 +82,12 @@ class CocoResults:
 
     def _ids_beside(self, earlier: list[dict[str, Any]]) -> list[Id] | None:
         """This run's image ids; None if one would stand for two images, or an image have two."""
-        known = {os.path.realpath(image["file_name"]): image["id"] for image in earlier}
+        known = {image["identity"]: image["id"] for image in earlier}
         taken = set(known.values())
         unused = (number for number in itertools.count(1) if number not in taken)
         ids = []
         for image in self._images:
-            before = known.get(os.path.realpath(image["file_name"]))
+            before = known.get(image["identity"])
             if self._ids.are_numbered:
                 ids.append(next(unused) if before is None else before)
             elif before == image["id"] or (before is None and image["id"] not in taken):

@@ -72,7 +72,7 @@ def export_whole(trained: TrainedModel, out: Path, score_thr: float) -> Exported
 
     def prepare(pixels: Any) -> dict[str, Any]:
         image = one_image(pixels)
-        return pipeline.prepare(pipeline.read(image), image.origin, None)
+        return pipeline.prepare(pipeline.read(image)[0], image.origin, None)
 
     preparation = Preparation(steps, prepare, score_thr)
     return export_end_to_end(trained.module, out, preparation, {"classes": list(trained.classes)})

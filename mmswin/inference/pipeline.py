@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
@@ -48,12 +48,25 @@ class Pipeline:
         self._views = [Compose(view).transforms for view in _views(rest)]
         self.scale_for = lru_cache(maxsize=64)(self._scale_for)
 
-    def read(self, image: Input) -> np.ndarray:
-        """The pixels, as the pipeline's first step gives them."""
+    def read(self, image: Input) -> tuple[np.ndarray, tuple[str, ...]]:
+        """The pixels, as the pipeline's first step gives them, and any note on their scale."""
         if self.own_reader is None:
-            return self._read_with_other(image)
+            return self._read_with_other(image), ()
         pixels = self.read_unscaled(image)
-        return self.own_reader.for_pipeline(self.own_reader.fitted_to([pixels]).scale(pixels))
+        scale, notes = self.scaling([pixels] if pixels.dtype != np.uint8 else None, image.origin)
+        return scale(pixels), notes
+
+    def scaling(
+        self, deep_parts: Iterable[np.ndarray] | None, origin: Origin
+    ) -> tuple[Callable[[np.ndarray], np.ndarray], tuple[str, ...]]:
+        """One range for all the parts of an image, so that a dark tile stays dark."""
+        reader = self.own_reader
+        assert reader is not None
+        fitted = reader if deep_parts is None else reader.fitted_to(deep_parts, origin)
+        notes: tuple[str, ...] = ()
+        if fitted is not reader and (white := float(fitted.high[0])) not in (1, 255, 65535):
+            notes = (f"its values are taken to run from 0 to {white:g} (--value-range)",)
+        return lambda pixels: reader.for_pipeline(fitted.scale(pixels)), notes
 
     def read_unscaled(self, image: Input) -> np.ndarray:
         """``BandReader.read_unscaled``, for an image in any form."""

@@ -50,6 +50,7 @@ class Predictor:
 
     def __init__(self, trained: TrainedModel, options: PredictOptions) -> None:
         self.trained, self.task, self.module = trained, trained.task, trained.module
+        self._device = next(self.module.parameters()).device
         cfg, self._augments = trained.cfg, bool(options.tta)
         trained.require_classes()
         if not parts.reads_files(cfg):
@@ -73,7 +74,7 @@ class Predictor:
         if "bands" in reading and self._channels not in (None, len(reading["bands"])):
             raise ArgumentError(f"--bands must name {self._channels}, as many as the model takes.")
         dtype = "auto" if options.amp is True else options.amp
-        self._dtype = usable_dtype(dtype) if dtype else None
+        self._dtype = usable_dtype(dtype, self._device.type) if dtype else None
         self.draws_masks = self.task == DETECTION and heads.draws_masks(cfg)
 
     def prepare(
@@ -147,7 +148,7 @@ class Predictor:
 
     def _batch_size(self, prepared: Prepared) -> int:
         """A batch gains nothing on a CPU."""
-        if next(self.module.parameters()).is_cpu:
+        if self._device.type == "cpu":
             return 1
         inputs = sum(view["inputs"][0].numel() for view in prepared.views)
         outputs = 0 if self.task == CLASSIFICATION else math.prod(prepared.tile.size)

@@ -39,7 +39,7 @@ def open_raster(
     if path and (pipeline.own_reader or path.suffix.lower() in IMAGE_SUFFIXES):
         header = read_header(path)  # which refuses a cut file that OpenCV would fill with grey
         pipeline.require_bands(header, image.origin)
-    is_map, notes = False, []
+    is_map, notes = False, list[str]()
     if path and header:
         with reading(path):
             is_map = header.format == "TIFF" and is_georeferenced(path)
@@ -47,23 +47,23 @@ def open_raster(
         plan = tiler.plan(size, is_map) if math.prod(size) > HELD_PIXELS else None
         if plan and plan.grid.tile_count > 1:
             with ExitStack() as stack:
-                if read := _read_from_disk(path, header, plan.grid, pipeline, scratch, stack):
-                    yield Raster(image.origin, read, *plan)
+                if cut := _cutter(path, header, pipeline, scratch, stack):
+                    parts = map(cut, plan.grid.tiles()) if header.is_deep else None
+                    scale, said = pipeline.scaling(parts, image.origin)
+                    why = (*plan.notes, *said)
+                    yield Raster(image.origin, lambda window: scale(cut(window)), plan.grid, why)
                     return
             notes.append("decoded whole; a PNG or tiled TIFF needs less memory")
-    pixels = pipeline.read(image)
+    pixels, said = pipeline.read(image)
+    notes += said
     grid, why = tiler.plan((pixels.shape[0], pixels.shape[1]), is_map)
     yield Raster(image.origin, lambda window: pixels[window.slices], grid, (*why, *notes), pixels)
 
 
-def _read_from_disk(
-    path: Path,
-    header: Header,
-    grid: Grid,
-    pipeline: Pipeline,
-    scratch: Path | None,
-    stack: ExitStack,
+def _cutter(
+    path: Path, header: Header, pipeline: Pipeline, scratch: Path | None, stack: ExitStack
 ) -> Callable[[Window], np.ndarray] | None:
+    """What reads a window's unscaled pixels, for a file that can stay on disk."""
     if header.format not in _CUTTERS or header.orientation != 1 or not pipeline.own_reader:
         return None
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=scratch)))
@@ -77,6 +77,4 @@ def _read_from_disk(
         write(window, part)
         return reader.read_unscaled(part)
 
-    # One range for the whole image: a dark tile must stay dark.
-    fitted = reader.fitted_to(map(read_unscaled, grid.tiles()) if header.is_deep else ())
-    return lambda window: reader.for_pipeline(fitted.scale(read_unscaled(window)))
+    return read_unscaled

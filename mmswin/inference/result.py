@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from mmswin.errors import naming_keywords
 from mmswin.inference import saving
 from mmswin.inference.colours import class_colours
 from mmswin.inference.drawing import Canvas, canvas_pixels
@@ -75,7 +76,8 @@ class Result(ABC):
 
         Only an earlier result of the same image is replaced. Returns the picture's path.
         """
-        with saving.Outputs(Path(folder).expanduser(), self._subject.origin) as outputs:
+        origin = self._subject.origin
+        with naming_keywords(), saving.Outputs(Path(folder).expanduser(), origin) as outputs:
             outputs.record |= self.as_dict()
             self._save_more(outputs)
             with outputs.writing(saving.PICTURE) as file:

@@ -29,7 +29,8 @@ class Outputs:
     def __init__(self, folder: Path, origin: Origin) -> None:
         self.record: dict[str, Any] = {}
         self._folder, self._checksums = folder, dict[str, str]()
-        self._earlier: dict[str, str] = {}  # such as of another model's labels, which stay
+        # Also those of an earlier result's files, such as another model's labels, which stay.
+        self._earlier = {"image": identity(origin.path)} if origin.path else {}
         make_folder((folder / origin.name).parent, "--out")
         names = itertools.chain([origin.name], (f"{origin.name}-{n}" for n in itertools.count(2)))
         for self._name in names:
@@ -66,7 +67,7 @@ class Outputs:
             record = json.loads(self.path(RECORD).read_bytes())
             stored = record.pop("checksums")
             is_ours = (
-                os.path.realpath(record["image"]) == os.path.realpath(origin.path)
+                stored["image"] == identity(origin.path)
                 and record.get("frame") == origin.frame
                 and stored[RECORD] == _checksum_of_record(record)
                 and all(stored[each] == checksum(self.path(each)) for each in taken[1:])
@@ -74,8 +75,13 @@ class Outputs:
         except (OSError, ValueError, LookupError, TypeError, AttributeError):  # someone else's
             return False
         if is_ours:
-            self._earlier = {each: stored[each] for each in taken}
+            self._earlier |= {each: stored[each] for each in taken}
         return is_ours
+
+
+def identity(image: Path) -> str:
+    """Stands for the whole path, which is the same from any folder, without showing it."""
+    return hashlib.sha256(os.fsencode(os.path.realpath(image))).hexdigest()[:16]
 
 
 def checksum(file: Path) -> str:

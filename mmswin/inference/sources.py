@@ -40,7 +40,7 @@ class Input(NamedTuple):
         return self.pixels is None and str(self.origin.path).lower().endswith(VIDEO_SUFFIXES)
 
 
-def one_image(image: AnyImage, name: str = "image") -> Input:
+def one_image(image: AnyImage, name: str = "image", must_exist: bool = True) -> Input:
     if isinstance(image, Image.Image | np.ndarray):
         return Input(Origin(name), image)
     if not isinstance(image, str | os.PathLike):
@@ -49,7 +49,7 @@ def one_image(image: AnyImage, name: str = "image") -> Input:
             "stream() takes several."
         )
     path = Path(image).expanduser()
-    if not os.path.exists(path):
+    if must_exist and not os.path.exists(path):
         hint = " Download it first." * ("://" in os.fspath(image))
         raise ArgumentError(f"The image or folder {shown(image)} does not exist.{hint}")
     return Input(Origin(path.stem, path))
@@ -57,9 +57,12 @@ def one_image(image: AnyImage, name: str = "image") -> Input:
 
 def inputs_in(sources: AnyImage | Iterable[AnyImage]) -> Iterator[Input]:
     """Each image and video, as it is needed. A folder's sub-folders stay in the names."""
-    several: Any = [sources] if _is_single(sources) else sources
+    is_single = _is_single(sources)
+    several: Any = [sources] if is_single else sources
     for index, source in enumerate(several):
-        found = one_image(source, f"image-{index}")
+        found = one_image(
+            source, f"image-{index}", must_exist=is_single
+        )  # else one bad file of many
         path = found.origin.path
         yield from _in_folder(path) if path and path.is_dir() else [found]
 

@@ -139,4 +139,5 @@ def _coco_ids(predictor: Predictor, images: Sequence[Path], file: Path | None) -
         return None
     if file:
         return ids_from_file(file, images, trained.classes)
-    return ids_from_config(parts.test_dataset(trained.cfg), images, trained.classes)
+    stored = trained.run.images.category_ids
+    return ids_from_config(parts.test_dataset(trained.cfg), images, trained.classes, stored)

@@ -13,7 +13,7 @@ from mmengine.hooks import Hook
 
 from mmswin.checkpoint.read import require_checkpoint
 from mmswin.checkpoint.strict import StrictLoadHook, unwrapped
-from mmswin.config import described, parts
+from mmswin.config import described, parts, readers
 from mmswin.config.adaptation import for_testing, mismatch, views
 from mmswin.data.options import ReadOptions
 from mmswin.data.training_images import MOST_FILES
@@ -41,6 +41,7 @@ def evaluate_trained(
     split: str | None,
     skip_bad: bool,
     work_dir: Path | None,
+    value_range: tuple[float, float] | None,
     slide: bool,
     tta: bool,
     amp: str | None,
@@ -62,7 +63,11 @@ def evaluate_trained(
         distributed.change_once(cfg, lambda: adapt().report())
     else:
         _require_test_data(cfg)
+        if model.config_reader:
+            readers.set_reader(cfg, model.config_reader)
         hooks.append(_TestDataHook(model))
+    if value_range:
+        _set_value_range(cfg, value_range)
     if slide:
         use_sliding_windows(cfg)
     if tta:
@@ -97,6 +102,12 @@ def use_test_time_augmentation(cfg: Config) -> None:
     if cfg.model.get("data_preprocessor"):  # the wrapper would replace it by the one beside it
         cfg.pop("data_preprocessor", None)
     cfg.model = {**cfg.tta_model, "module": cfg.model}
+
+
+def _set_value_range(cfg: Config, ends: tuple[float, float]) -> None:
+    if (reader := readers.own_form(parts.test_pipeline(cfg)[0])) is None:
+        raise ArgumentError("This model has a reader of its own, which takes no --value-range.")
+    readers.set_reader(cfg, {**reader, "value_range": ends})
 
 
 def _work_dir(cfg: Config, data: Path | None) -> Path:

@@ -40,6 +40,8 @@ class TrainedModel:
     checkpoint: Checkpoint  # without its content
     metainfo: Settings  # the classes and colours of the training data, else of the config's
     run: TrainingRun
+    # Where the checkpoint does not say how its images were read: what the config's data needs.
+    config_reader: Settings | None
 
     @property
     def task(self) -> str:
@@ -70,7 +72,7 @@ def load_trained(
     source: Source, config: Source | Config | None = None, options: Mapping[str, Any] | None = None
 ) -> TrainedModel:
     """On the CPU. A checkpoint that does not fill the whole model is refused."""
-    options = dict(options or {})
+    options = overrides.as_options(options)
     checkpoint, cfg = find_model(source, config, options)
     meta = checkpoint.meta
     run = TrainingRun(
@@ -83,17 +85,18 @@ def load_trained(
             metainfo = _metainfo(meta, parts.dataset_metainfo(cfg))
             if config is not None:
                 _fit_config(cfg, checkpoint.name, dict(run.settings), options)
-            if not run.images.needs_own_reader:
-                readers.use_own_reader(
-                    cfg, knows_scale=bool(run.images.count) or parts.RECORD in run.settings
-                )
+            knows_scale = bool(run.images.count) or parts.RECORD in run.settings
+            config_reader = None if knows_scale else next(iter(parts.test_pipeline(cfg)), None)
+            if not run.images.keeps_config_reader:
+                readers.use_own_reader(cfg, knows_scale)
             module = build_model(cfg)
         origins.remember(checkpoint)
         strict = StrictLoad(module)
         mmengine_checkpoint._load_checkpoint_to_model(module, checkpoint.content)
         strict.require_whole(checkpoint.name)
     module.eval()
-    return TrainedModel(module, cfg, options, replace(checkpoint, content={}), metainfo, run)
+    checkpoint = replace(checkpoint, content={})
+    return TrainedModel(module, cfg, options, checkpoint, metainfo, run, config_reader)
 
 
 def build_model(cfg: Config) -> Any:

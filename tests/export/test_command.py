@@ -41,7 +41,7 @@ def predict(config, weights, image=None):
     predictor = Predictor(load_trained(weights, config), PredictOptions())
     noise = np.random.default_rng(0).integers(256, size=(61, 96, 3), dtype=np.uint8)
     image, pipeline = one_image(image or noise), predictor.pipeline
-    batch = pseudo_collate([pipeline.prepare(pipeline.read(image), image.origin, None)])
+    batch = pseudo_collate([pipeline.prepare(pipeline.read(image)[0], image.origin, None)])
     with torch.no_grad():
         return batch["inputs"][0], predictor.module.test_step(batch)[0]
 

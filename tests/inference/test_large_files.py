@@ -38,7 +38,7 @@ def pixels(bands, dtype=np.uint8):
 
 def assert_parts_are_exact(file, reader, on_disk=True):
     pipeline = Pipeline([reader])
-    whole = pipeline.read(one_image(file))
+    whole = pipeline.read(one_image(file))[0]
     with raster.open_raster(one_image(file), pipeline, TILER, file.parent) as opened:
         assert ("decoded whole" not in str(opened.notes)) == on_disk
         assert opened.grid.tile_count == 6

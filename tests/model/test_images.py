@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
+import torch
 from PIL import Image, features
 
 import mmswin
@@ -51,6 +52,29 @@ def test_deep_arrays_and_other_bands(segmentor):
         assert_same(predict(array), predict(IMAGE))
     five = np.dstack([DEEP[..., :2], DEEP[..., ::-1]]) + 1000
     assert_same(predict(five, bands=[5, 4, 3], value_range=(1000, 5095)), predict(IMAGE))
+
+
+def test_a_scale_that_is_guessed_is_said_and_does_not_jump(segmentor):
+    predict, ringing = segmentor.model.predict, IMAGE / 255
+    ringing[0, 0] = 1.01, -0.01, 1
+    assert (predict(ringing).label_map == predict(IMAGE).label_map).mean() > 0.99
+    assert predict(DEEP).notes == ("its values are taken to run from 0 to 4095 (value_range)",)
+    with pytest.raises(DataError, match="not normalised, or name black and white with value_range"):
+        predict((IMAGE - 120.0) / 58)
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_model_that_learned_from_opencvs_dark_pixels_is_tested_on_them(scenes, is_recorded):
+    for file in shutil.copytree(scenes, Path("deep")).glob("images/*/*.png"):
+        cv2.imwrite(str(file), cv2.imread(str(file)).astype(np.uint16) * 64)
+    changes = {"data_root": "deep", "train_cfg.max_iters": 2, **runs.SMALL["cfg_options"]}
+    trained = mmswin.train(runs.SEGMENTOR, cfg_options=changes)
+    content = torch.load(trained.checkpoint, weights_only=False)
+    if not is_recorded:
+        del content["meta"]["training_images"]
+    torch.save(content, "a.pth")
+    model = mmswin.load("a.pth")
+    assert model.test() == trained.metrics != model.test(value_range=(0, 4095))
 
 
 def test_a_planar_tiff_of_one_deep_band_is_read():

@@ -178,7 +178,7 @@ def test_a_stream_is_lazy_and_can_skip_a_bad_file(segmentor, capsys):
     results = segmentor.model.stream(asked.append(n) or scene(n)[0] for n in range(10**6))
     next(results)
     assert asked == [0]
-    sources = ["bad.png", scene(0)[0]]
+    sources = ["bad.png", "gone.png", scene(0)[0]]
     with pytest.raises(DataError, match=r"bad\.png: it is no image"):
         list(segmentor.model.stream(sources))
     assert len(list(segmentor.model.stream(sources, skip_bad=True))) == 1
@@ -225,6 +225,10 @@ def changed(model, **cfg_options):
         (lambda m, d: m.predict(scene(0)[0], tiles=8), "no keyword 'tiles'. Did you mean 'tile'"),
         (lambda m, d: m.predict(np.zeros((3, 64, 64))), r"shape \[height, width, bands\]"),
         (lambda m, d: m.predict(torch.zeros(64, 64, 3)), "got a Tensor"),
+        (lambda m, d: m.predict(scene(0)[0]).save(d / "classes.txt"), "Cannot use"),
+        (lambda m, d: m.attention(scene(0)[0], "3,4"), "at takes two whole numbers"),
+        (lambda m, d: mmswin.load(m.checkpoint, cfg_options=["a=b"]), "cfg_options takes a dict"),
+        (lambda m, d: mmswin.train(runs.DETECTOR, boxes_only=False), "boxes_only=False applies"),
         (lambda m, d: m.predict(d), r"Use stream\(\)"),
         (lambda m, d: list(m.stream([np.zeros((64, 64, 5))])), "Name 3 bands with bands"),
         (lambda m, d: m.save_predictions("."), "The folder . has no"),

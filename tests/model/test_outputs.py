@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
+import mmswin
 from mmswin.errors import DataError
 from tests.data import sets
+from tests.model import runs
 from tests.model.runs import assert_same, scene
 
 
@@ -75,6 +77,27 @@ def test_coco_results_gather_over_runs(detector):
     )
     assert coco_results() == both
     assert coco_results("run2.") == {"c.png": both["c.png"]}
+
+
+def test_the_same_relative_path_from_another_folder_is_another_image(detector, monkeypatch):
+    write("one/a.png", "two/a.png")
+    for folder in ("one", "../two", "../one"):
+        monkeypatch.chdir(folder)
+        detector.model.save_predictions("a.png", "../out")
+    assert [name for name in names_in("../out") if "png" in name] == ["a-2.pred.png", "a.pred.png"]
+    assert len(json.loads(Path("../out/results.coco.json").read_text())) == 12
+
+
+def test_category_ids_are_the_training_datas_wherever_that_is():
+    data = runs.write_boxes(Path("data"), range(3))
+    coco = json.loads((data / "annotations.json").read_text())
+    for entry in coco["categories"] + coco["annotations"]:
+        entry["id" if "name" in entry else "category_id"] *= 7
+    (data / "annotations.json").write_text(json.dumps(coco))
+    shutil.move(mmswin.train(runs.DETECTOR, data, steps=1, **runs.SMALL).checkpoint, "a.pth")
+    shutil.rmtree("work_dirs")
+    mmswin.load("a.pth").save_predictions(data / "images/0.png", "out")
+    assert list(COCO("out/results.ids.json").cats) == [7, 14]
 
 
 def write_video(file, count):

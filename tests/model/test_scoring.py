@@ -37,6 +37,13 @@ def test_trained_on_images_are_known_by_content(segmentor, capsys):
         model.test(runs.write_masks(Path("seen"), map(int, trained)))
 
 
+def test_new_images_are_scored_in_whichever_split_they_lie(segmentor):
+    runs.write_masks(Path("data/train"), range(20, 23))
+    runs.write_masks(Path("data/val"), map(int, sorted(listed(segmentor.folder, "train"))[:2]))
+    segmentor.model.test("data", work_dir="tested")
+    assert listed("tested", "*") == {"20", "21", "22"}
+
+
 def test_another_folder_is_scored_whole_whatever_training_held_out():
     data = runs.write_masks(Path("data"), range(4))
     model = mmswin.train(runs.SEGMENTOR, data, steps=1, val_fraction=0.5, **runs.SMALL)
@@ -57,7 +64,7 @@ def test_classes_are_matched_by_name(segmentor, capsys):
     assert model.test(renamed) == model.test(ignored) != expected
     assert "does not know square" in capsys.readouterr().out
     with pytest.raises(DataError, match="matched by name"):
-        model.test(runs.write_masks(Path("foreign"), seeds, ("x", "y", "z")))
+        model.test(runs.write_masks(Path("foreign"), seeds, ("background", "y", "z")))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,9 @@ import torch
 from PIL import Image
 
 import mmswin
+from mmswin.cli.model_options import split_off_images
+from mmswin.config import classifiers
+from mmswin.config.described import described_config
 from mmswin.errors import ArgumentError, CheckpointError
 from mmswin.runs import catalog
 from mmswin.runs.config import load_config
@@ -64,6 +67,8 @@ MARK = "__import__('pathlib').Path('ran').touch()"
         ("type='UPerHead'", f"type='UPerHead', extra={MARK}"),
         ("type='UPerHead'", f"type='UPerHead', **{MARK}"),
         ("type='UPerHead'", f"type='UPerHead', act={MARK!r}"),
+        ("type='UPerHead'", f"type='UPerHead', classes=dict(type='FCNHead', act={MARK!r})"),
+        ("type='UPerHead'", f"type='UPerHead', metainfo=dict(act={MARK!r})"),
         ("type='UPerHead'", "type='UPerHead', _scope_='marker'"),
         ("type='PackSegInputs'", "type='marker.Step'"),
     ],
@@ -90,6 +95,29 @@ def test_what_predicting_does_not_need_is_never_touched(segmentor, monkeypatch):
     with pytest.raises(CheckpointError, match=r"marker\.Metric"):
         model.test(segmentor.data)
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("name", ["list.yaml", "list.pkl", "pkl"])
+def test_a_list_in_a_format_that_runs_code_is_not_read(segmentor, name):
+    (listed,) = (segmentor.folder / "data_lists").glob("val-*")
+    with pytest.raises(CheckpointError, match="ann_file"):
+        mmswin.load(edited(segmentor, str(listed), name)).test()
+
+
+def test_every_shipped_config_describes_itself():
+    pytest.importorskip("mmpretrain")
+    for name in catalog.shipped_configs():
+        cfg = load_config(name)
+        text = "\n".join(f"{key} = {value!r}" for key, value in cfg.to_dict().items())
+        assert described_config({"cfg": text}, name).withheld == {}
+
+
+def test_torchvisions_classifiers_get_its_own_sizes():
+    models = pytest.importorskip("torchvision.models")
+    known = classifiers._TORCHVISION_SIZES.values()
+    for name, sizes in zip(["t", "s", "b", "v2_t", "v2_s", "v2_b"], known, strict=True):
+        theirs = models.get_model_weights(f"swin_{name}").DEFAULT.transforms()
+        assert (*theirs.crop_size, *theirs.resize_size) == sizes
 
 
 def test_a_shipped_name_gets_the_published_file_and_its_class_names(monkeypatch):
@@ -119,6 +147,7 @@ def test_a_timm_classifier_prepares_and_scores_as_timm_does():
     image = Image.fromarray(scene(0, (300, 417))[0])
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(theirs))
     expected = theirs(prepare(image)[None])[0].softmax(0).detach().numpy()
+    assert split_off_images(["swin-t_300e_in1k-224x224", "folder", "."])[1] == ["."]
     result = mmswin.load("folder").predict(image)
     assert result.classes[1] == "goldfish"
     assert result.labels.tolist() == np.argsort(-expected)[:5].tolist()

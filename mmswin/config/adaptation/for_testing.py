@@ -118,7 +118,9 @@ def _fit_reader(cfg: Config, dataset: Dataset) -> None:
     reader = BandReader(**(arguments or {"value_range": AUTO}))
     require_bands(dataset, reader)
     if reader.is_auto and any(sample.header.is_deep for sample in dataset.samples):
-        dataset.findings.decide("Input", "each deep image's own full scale becomes 0-255")
+        dataset.findings.decide(
+            "Input", "each deep image's own full scale becomes 0-255, unless --value-range says"
+        )
     inputs.set_inputs(cfg, inputs.Inputs(arguments or {"value_range": AUTO}))
 
 

@@ -76,7 +76,8 @@ class TrainingRun:
         if reading.asks_for_split():
             complete_split(dataset, reading)
         trained_on = self._trained_on(dataset)
-        splits_anew = not dataset.split("val") or not self.flags.keys().isdisjoint(_SPLIT_FLAGS)
+        has_new_val = any(sample.file not in trained_on for sample in dataset.split("val"))
+        splits_anew = not has_new_val or not self.flags.keys().isdisjoint(_SPLIT_FLAGS)
         for sample in dataset.samples if trained_on else ():
             if sample.file in trained_on:
                 sample.split = "train"

@@ -45,7 +45,8 @@ class TrainingImagesHook(Hook):
             count=len(files),
             digests=self._earlier.digests | digests,
             has_pixel_digests=decode or self._earlier.has_pixel_digests,
-            needs_own_reader=_reads_otherwise(runner.cfg, headers),
+            keeps_config_reader=_reads_otherwise(runner.cfg, headers),
+            category_ids=tuple(getattr(next(_leaves(dataset)), "cat_ids", None) or ()),
         ).as_meta()
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
@@ -63,12 +64,19 @@ def image_files(dataset: Any, most: int) -> Sequence[str]:
 
 
 def _paths(dataset: Any) -> Iterator[str]:
+    for each in _leaves(dataset):
+        for index in range(len(each)) if hasattr(each, "get_data_info") else ():
+            if isinstance(path := each.get_data_info(index).get("img_path"), str):
+                yield path
+
+
+def _leaves(dataset: Any) -> Iterator[Any]:
+    """The data sets inside wrappers such as RepeatDataset."""
     if inner := getattr(dataset, "datasets", None) or vars(dataset).get("dataset"):
         for each in inner if isinstance(inner, list) else [inner]:
-            yield from _paths(each)
-    elif hasattr(dataset, "get_data_info"):
-        paths = (dataset.get_data_info(index).get("img_path") for index in range(len(dataset)))
-        yield from (path for path in paths if isinstance(path, str))
+            yield from _leaves(each)
+    else:
+        yield dataset
 
 
 def _reads_otherwise(cfg: Any, headers: dict[str, Header]) -> bool:

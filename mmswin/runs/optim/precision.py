@@ -29,10 +29,10 @@ _LAYERS = (
 )
 
 
-def usable_dtype(name: str = "auto") -> str:
+def usable_dtype(name: str = "auto", device: str | None = None) -> str:
     """``name``, if this device has it. ``'auto'`` is float16 on a GPU and bfloat16 on a CPU."""
     require_choice("--amp", name, ("auto", *DTYPES))
-    device = get_device()
+    device = device or get_device()
     if name == "auto":
         name = "bfloat16" if device == "cpu" else "float16"
     if (name, device) == ("bfloat16", "cuda") and not _gpu_has_bfloat16():
@@ -56,12 +56,13 @@ class HalfLayers:
 
     def __init__(self, model: nn.Module, dtype: str) -> None:
         half = getattr(torch, dtype)
+        device = "cpu" if all(each.is_cpu for each in model.parameters()) else get_device()
         parts = dict.fromkeys(_layers(model), half)
         # mmcv's compiled operators have no bfloat16, and take coordinates.
         parts |= {m: None for m in model.modules() if type(m).__module__.startswith("mmcv.ops.")}
         self._own = {module: vars(module).get("forward") for module in parts}
         # Not hooks: mmseg calls a head's forward directly.
-        self._cast = {m: partial(_run_in, each, m.forward) for m, each in parts.items()}
+        self._cast = {m: partial(_run_in, device, each, m.forward) for m, each in parts.items()}
 
     def __enter__(self) -> None:
         for module, forward in self._cast.items():
@@ -85,10 +86,12 @@ def _layers(model: nn.Module) -> Iterator[nn.Module]:
             yield from _layers(child)
 
 
-def _run_in(half: torch.dtype | None, forward: Callable[..., Any], *args: Any, **named: Any) -> Any:
+def _run_in(
+    device: str, half: torch.dtype | None, forward: Callable[..., Any], *args: Any, **named: Any
+) -> Any:
     if half is None:
         args, named = _widened(args), _widened(named)
-    with torch.autocast(get_device(), half, enabled=half is not None):
+    with torch.autocast(device, half, enabled=half is not None):
         return _widened(forward(*args, **named))
 
 
