@@ -1,7 +1,6 @@
 """Fetching a URL once, into torch's cache folder."""
 
 import hashlib
-import logging
 import os
 import re
 import urllib.request
@@ -11,7 +10,6 @@ from urllib.parse import unquote, urlsplit
 
 import torch
 from filelock import FileLock
-from mmengine.logging import print_log
 
 from mmswin.checkpoint.files import check_file
 from mmswin.errors import CheckpointError
@@ -49,8 +47,8 @@ def cache_path(url: str) -> Path:
 def download(url: str) -> Path:
     """The cached copy of ``url``. Of several processes, one downloads and the others wait.
 
-    A file under the URL's bare name, where torch and mmengine keep it, counts as that copy. If the
-    name is generic it may be another URL's, and serves only when the download fails.
+    A file under the URL's bare name, where torch and mmengine keep it, counts as that copy, unless
+    the name is so generic that it may be another URL's.
     """
     try:
         target = cache_path(url)
@@ -69,17 +67,9 @@ def download(url: str) -> Path:
     except (CheckpointError, OSError, HTTPException, ValueError) as error:
         is_worded = isinstance(error, CheckpointError)
         problem = str(error) if is_worded else f"Could not download {url}: {error}."
-        if not os.path.isfile(stock):
-            raise UnavailableError(
-                f"{problem} Fetch the file another way, and give its path or put it at {target}."
-            ) from error
-        print_log(
-            f"{problem} Using {stock}, though another URL's file could have that name. If it is "
-            f"the right one, copy it to {target}.",
-            logger="current",
-            level=logging.WARNING,
-        )
-        return stock
+        raise UnavailableError(
+            f"{problem} Fetch the file another way, and give its path or put it at {target}."
+        ) from error
     return target
 
 

@@ -96,8 +96,17 @@ def _zip_problem(path: Path) -> str | None:
     try:
         with zipfile.ZipFile(path) as archive:
             records = {record.partition("/")[2] for record in archive.namelist()}
+            damaged = _damaged_record(archive) if "data.pkl" in records else None
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
         return f"is truncated or damaged: its {path.stat().st_size:,} bytes end too soon. {_AGAIN}"
+    if damaged:
+        return f"is damaged: the checksum of its record {damaged} is wrong. {_AGAIN}"
     if "constants.pkl" in records:
         return "is a TorchScript program, and code is never loaded. Save the model's state_dict()."
     return None if "data.pkl" in records else f"is a zip archive, not a checkpoint. {_UNPACK}"
+
+
+def _damaged_record(archive: zipfile.ZipFile) -> str | None:
+    """torch writes a checksum for each tensor, unless told not to, and never reads one."""
+    has_checksums = any(record.CRC for record in archive.infolist())
+    return archive.testzip() if has_checksums else None

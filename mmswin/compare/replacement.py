@@ -6,15 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from mmengine.config import Config
-from torch import nn
+from torch import Tensor, nn
 
+from mmswin.checkpoint.foreign import require_fit
 from mmswin.checkpoint.read import flatten, read_checkpoint
 from mmswin.compare import probe, widths
 from mmswin.compare.decay import fit_decay
 from mmswin.compare.presets import Preset
 from mmswin.compare.probe import CannotSwapError, refusing
 from mmswin.compare.stages import PYRAMID, Stages, choose_stages, stage_arguments
-from mmswin.errors import CheckpointError, MissingOperatorError
+from mmswin.errors import MissingOperatorError
 from mmswin.settings import Settings, kind
 
 _PYRAMID_MAKERS = ("Feature2Pyramid", "MultiLevelNeck")
@@ -54,13 +55,8 @@ def replace_backbone(
         **arguments,
     }
     new = probe.build_empty(model["backbone"])
-    if preset.is_resnet and weights and os.path.isfile(weights):
-        _require_fitting(weights, new, preset.name)
-    elif preset.is_resnet and weights and weights != preset.weights:
-        notes.append(
-            f"{weights} is no local file, and was not checked. A {type(new).__name__} skips the "
-            "weights that do not fit it."
-        )
+    if preset.is_resnet and weights and os.path.exists(weights):  # training checks any other
+        require_fit(new, _as_mmengine_reads(weights), weights)
     new_maps, _ = _maps({**model, "neck": None}, new)
     if len(new_maps) != len(old_maps):
         raise CannotSwapError(f"it reads {len(old_maps)} maps, and would get {len(new_maps)}")
@@ -87,18 +83,10 @@ def replace_backbone(
     return notes
 
 
-def _require_fitting(file: str, backbone: nn.Module, name: str) -> None:
-    """A toolbox's backbone, unlike ours, would skip the weights that do not fit and train on."""
-    content = read_checkpoint(file).content
-    saved = flatten(content.get("state_dict", content))  # where mmengine looks
-    saved = {key.removeprefix("module."): tensor for key, tensor in saved.items()}
-    _, *parameters = backbone.named_parameters()  # the first depends on the image's channels
-    for key, parameter in parameters:
-        if key not in saved or saved[key].shape != parameter.shape:
-            raise CheckpointError(
-                f"{file} is not a checkpoint of {name}, a {type(backbone).__name__} here: it has "
-                f"no {key} of shape {list(parameter.shape)}."
-            )
+def _as_mmengine_reads(weights: str) -> dict[str, Tensor]:
+    content = read_checkpoint(weights).content
+    saved = flatten(content.get("state_dict", content))
+    return {key.removeprefix("module."): tensor for key, tensor in saved.items()}
 
 
 def _widths(maps: list[probe.Map]) -> list[int]:

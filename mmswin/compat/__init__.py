@@ -25,6 +25,7 @@ _REPAIR_MODULES = (
     "cpu_process_group",
     "default_scope",
     "one_logit_tta",
+    "class_weights",
 )
 _applied: list[str] = []
 _is_active = False

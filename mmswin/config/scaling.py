@@ -11,11 +11,19 @@ from mmswin.settings import Settings, kind
 # A scheduler's settings that count steps or epochs, and those that are learning rates.
 _COUNTS = ("begin", "end", "T_max", "milestones", "step_size", "periods", "total_steps")
 _RATES = ("eta_min", "eta_max")
+_WARMUPS = ("LinearLR", "ConstantLR", "QuadraticWarmupLR")
+_EMA_MOMENTUM = 0.0002  # mmengine's default
 
 
 def schedulers(cfg: Config) -> list[Settings]:
     given = cfg.get("param_scheduler") or []
     return [given] if isinstance(given, dict) else list(given)
+
+
+def is_warmup(settings: Settings) -> bool:
+    is_rising = settings.get("start_factor", 0) <= settings.get("end_factor", 1)
+    is_first = not settings.get("begin") and "end" in settings
+    return kind(settings) in _WARMUPS and is_first and is_rising
 
 
 def scales_linearly(optimiser: Mapping[str, Any]) -> bool:
@@ -47,6 +55,27 @@ def stretch_scheduler(settings: Settings, factor: float) -> None:
     is_one_step = settings.get("end") == settings.get("begin", 0) + 1
     if kind(settings).startswith("Linear") and is_one_step:  # mmengine would never leave the start
         settings["start_factor"] = settings.get("end_factor", 1.0)
+
+
+def move_scheduler(settings: Settings, begin: int, whole: int, stretch: float) -> bool:
+    """Stretch it to start at ``begin`` in a run of ``whole``. False if nothing is left of it."""
+    span = settings.get("end", round(whole / stretch)) - settings.get("begin", 0)
+    is_one_period = settings.get("T_max") == span
+    stretch_scheduler(settings, stretch)
+    if "begin" in settings:
+        settings["begin"] = begin
+    span = settings.get("end", whole) - begin
+    if is_one_period:
+        settings["T_max"] = span
+    return span > (1 if "Poly" in kind(settings) else 0)  # a polynomial over 1 step divides by 0
+
+
+def stretch_moving_averages(cfg: Config, factor: float) -> None:
+    """Keep each average of the weights over as many images, in ``factor`` times the steps."""
+    for hook in cfg.get("custom_hooks") or () if factor != 1 else ():
+        if kind(hook) == "EMAHook" and "Stochastic" not in hook.get("ema_type", ""):
+            hook["momentum"] = 1 - (1 - hook.get("momentum", _EMA_MOMENTUM)) ** (1 / factor)
+            _stretch(hook, factor, "begin_iter", "gamma")
 
 
 def stretch_intervals(cfg: Config, factor: float, *, also_epochs: bool) -> None:

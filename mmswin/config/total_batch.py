@@ -57,6 +57,7 @@ def _set_accumulation(cfg: Config, step: int) -> int:
             f"{step}. Change train_dataloader.batch_size or the number of processes, or use "
             "--scale-lr."
         )
+    scaling.stretch_moving_averages(cfg, recipe // step / steps_per_update(cfg))
     cfg.optim_wrapper.accumulative_counts = recipe // step
     cfg.auto_scale_lr.enable = False
     return recipe // step
@@ -93,6 +94,7 @@ def scale_rate(cfg: Config) -> str:
     optimiser.lr = before * factor
     scaling.scale_scheduled_rates(cfg, factor)
     cfg.auto_scale_lr.update(enable=False, base_batch_size=batch)
+    scaling.stretch_moving_averages(cfg, recipe / batch)
     longer = _stretch_steps(cfg, recipe / batch)
     return f"a rate of {optimiser.lr:.3g} for {batch}, from {before:g} for {recipe} images{longer}"
 

@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
+from torch import nn
 
 from mmswin.backbones import SwinTransformer
+from mmswin.backbones.base import Backbone
+from mmswin.checkpoint.foreign import ForeignWeightsHook
 from mmswin.checkpoint.read import require_checkpoint
 from mmswin.checkpoint.strict import unwrapped
 from mmswin.config.adaptation.mismatch import TrainedInputsHook
 from mmswin.errors import ArgumentError, as_config_error
-from mmswin.runs import preflight, work_folder
+from mmswin.runs import lengthening, preflight, work_folder
 from mmswin.runs.config import save_config
 from mmswin.runs.hooks.checkpoint import CheckpointHook
 from mmswin.runs.hooks.curves import CurvesHook
@@ -72,16 +75,23 @@ def train(cfg: Config, *, resume: str | None = None, overwrite: bool = False) ->
     preflight.require_data(cfg, "train")
     preflight.require_batch_for_pooling(cfg)
 
+    is_longer = resumed is not None and lengthening.is_longer(cfg, resumed.settings)
+    if is_longer:
+        lengthening.reach_the_end(cfg)
+
     with work_folder.locked(cfg.work_dir):
         runner = _build(cfg, resumed)
         if resume_from:
             # First, since its refusal is the more telling.
             runner.register_hook(TrainedInputsHook(cfg, resume_from), ResumeHook.priority)
-            runner.register_hook(ResumeHook(resume_from))
+            runner.register_hook(ResumeHook(resume_from, is_longer))
         elif resume:
             runner.logger.warning(
                 f"{cfg.work_dir} has no checkpoint to resume; starting at step 0."
             )
+        backbone = getattr(unwrapped(runner.model), "backbone", None)
+        if isinstance(backbone, nn.Module) and not (resumed or isinstance(backbone, Backbone)):
+            runner.register_hook(ForeignWeightsHook(), "HIGHEST")  # before the folder is taken over
         runner.register_hook(EarlyStopRecordHook(runner))
         runner.register_hook(TrainingImagesHook())
         records = _Records(displaced, resume_from)

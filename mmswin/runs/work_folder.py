@@ -18,6 +18,7 @@ from mmswin.checkpoint.files import read_file
 from mmswin.checkpoint.read import require_checkpoint
 from mmswin.errors import ArgumentError, CheckpointError
 from mmswin.files import make_folder, replacing
+from mmswin.settings import Settings, read_settings
 from mmswin.wording import warn
 
 POINTER = "last_checkpoint"  # mmengine's file that names the newest checkpoint
@@ -28,6 +29,7 @@ _NUMBERED = re.compile(rf"(epoch_\d+|iter_\d+|(epoch_\d+_)?iter_\d+{EXTRA})\.pth
 class Resumed(NamedTuple):
     checkpoint: str
     seed: int | None
+    settings: Settings  # of its config
 
 
 def checkpoint_folder(cfg: Config) -> Path:
@@ -201,4 +203,5 @@ def _read(checkpoint: str) -> Resumed:
     else:
         content = CheckpointLoader.load_checkpoint(checkpoint, "cpu")
     meta = content.get("meta") if isinstance(content, dict) else None
-    return Resumed(checkpoint, meta.get("seed") if isinstance(meta, dict) else None)
+    meta = meta if isinstance(meta, dict) else {}
+    return Resumed(checkpoint, meta.get("seed"), read_settings(meta.get("cfg")))

@@ -127,14 +127,12 @@ def test_a_file_where_mmengine_keeps_it_is_not_fetched_again(server, tmp_path, n
 
 
 @pytest.mark.parametrize("name", ["pytorch_model.bin", "epoch_12.pth", "best_mIoU_iter_8.pth"])
-def test_a_generic_name_serves_only_if_the_download_fails(server, tmp_path, log, name):
+def test_a_generic_name_may_be_another_models_and_never_serves(server, tmp_path, name):
     seed_cache(tmp_path, name, {"copy": "seeded"})
     server.files[f"/a/{name}"] = torch_bytes({"copy": "served"})
     assert CheckpointLoader.load_checkpoint(f"{server.url}/a/{name}") == {"copy": "served"}
-    assert log.warnings == []
-    assert CheckpointLoader.load_checkpoint(f"{server.url}/b/{name}") == {"copy": "seeded"}
-    (warning,) = log.warnings
-    assert f"Using {tmp_path}/torch/hub/checkpoints/{name}" in warning
+    with pytest.raises(CheckpointError, match="Could not download"):
+        CheckpointLoader.load_checkpoint(f"{server.url}/b/{name}")
 
 
 @pytest.mark.parametrize("body", [None, b"<html>Blocked</html>"])

@@ -334,6 +334,13 @@ def test_the_schedule_keeps_its_shape_at_another_length_and_batch(generate):
     cfg, _ = generate(RECIPE, sets.write_coco(Path("e")), "--epochs", 12, "--warmup", 3, "--lr", 1)
     assert rates(cfg, 12, 1)[2:] == pytest.approx([1] * 7 + [0.1] * 2 + [0.01])
 
+    root = sets.write_coco(Path("e"))
+    cfg, _ = generate(
+        RECIPE, root, "--epochs", 2, "--batch-size", 1, "--val-fraction", 0, "--lr", 1
+    )
+    assert cfg.param_scheduler[-1].milestones == [4, 6]  # of 6 steps, as 27 and 33 are of 36 epochs
+    assert not cfg.param_scheduler[-1].by_epoch
+
 
 @pytest.mark.parametrize(
     ("scheduler", "peak", "last"),

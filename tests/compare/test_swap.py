@@ -137,16 +137,15 @@ def test_data_does_not_excuse_another_models_normalisation():
     assert swap_backbone(cfg, "r-micro").model.data_preprocessor.std == [58.395, 57.12, 57.375]
 
 
-def test_lost_freezing_and_rates_and_unchecked_weights_are_named(capsys):
+def test_lost_freezing_and_rates_are_named(capsys):
     cfg = load_config(MICRO, {"model.backbone.frozen_stages": 2})
     cfg.optim_wrapper.paramwise_cfg.custom_keys |= {
         "backbone": {"lr_mult": 0.1},
         "backbone.stages.0": {"lr_mult": 0.01},
         "backbone.norm0": {"lr_mult": 0.1, "decay_mult": 0.0},
     }
-    swap_backbone(cfg, "r18", pretrained="torchvision://resnet18")  # whose stem is not V1c's
+    swap_backbone(cfg, "r18")
     said = capsys.readouterr().err
-    assert "was not checked. A ResNetV1c skips" in said
     assert "frozen_stages=2 went" in said
     assert "lr_mult of backbone.stages.0 went" in said
 
@@ -240,7 +239,7 @@ def test_given_weights_reach_the_backbone(preset, tmp_path):
         model = MODELS.build(swap_backbone(MICRO, preset, pretrained=tmp_path / "own.pth").model)
         model.init_weights()
     torch.testing.assert_close(model.backbone.state_dict(), source.state_dict())
-    with pytest.raises(CheckpointError, match="not a checkpoint of r-micro"):
+    with pytest.raises(CheckpointError, match="does not fit this ResNet"):
         swap_backbone(MICRO, "r-micro", pretrained=tmp_path / "own.pth")
 
 

@@ -56,6 +56,14 @@ def test_accumulation_keeps_the_rate_of_each_update(cli):
     assert "tuned for" not in output
 
 
+@pytest.mark.parametrize("flag", ["--accumulate", "--scale-lr"])
+def test_a_moving_average_spans_as_many_images(cli, flag):
+    hook = "custom_hooks = [dict(type='EMAHook', momentum=0.01, begin_iter=5)]"
+    Path("ema.py").write_text(f"_base_ = {str(find_config(UPERNET))!r}\n{hook}")
+    (hook,) = dry_run(cli, "ema.py", flag)[0].custom_hooks
+    assert ((1 - hook.momentum) ** 8, hook.begin_iter) == (pytest.approx(0.99), 40)
+
+
 def test_scaling_keeps_the_number_of_images(cli):
     smaller = ["--scale-lr", "--cfg-options", "train_dataloader.batch_size=4"]
     cfg, _ = dry_run(cli, UPERNET, *smaller)

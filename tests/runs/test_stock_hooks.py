@@ -54,7 +54,7 @@ def test_changed_settings_are_named(scenes, tmp_path, finished, capfd):
     assert "other settings" not in capfd.readouterr().out
     cfg = short_run(scenes, tmp_path / "other", steps=3, model__backbone__drop_path_rate=0.1)
     train(cfg, resume=str(finished))
-    changes = "model.backbone.drop_path_rate=0.3 (now 0.1), train_cfg.max_iters=2 (now 3)."
+    changes = "model.backbone.drop_path_rate=0.3 (now 0.1)."
     assert f"other settings: {changes}" in capfd.readouterr().out
 
 
@@ -87,7 +87,7 @@ def test_a_checkpoint_in_an_object_store_is_resumed(scenes, tmp_path, monkeypatc
         CheckpointLoader, "_schemes", {"store://": lambda *_: {"meta": {"seed": 7}}}
     )
     (tmp_path / "last_checkpoint").write_text("store://runs/iter_1.pth")
-    assert find_resumed("auto", short_run(scenes, tmp_path)) == ("store://runs/iter_1.pth", 7)
+    assert find_resumed("auto", short_run(scenes, tmp_path)) == ("store://runs/iter_1.pth", 7, {})
 
 
 def test_a_bad_step_stays_out_of_a_moving_average(scenes, tmp_path):

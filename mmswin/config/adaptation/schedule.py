@@ -14,8 +14,8 @@ from mmswin.errors import ArgumentError
 from mmswin.settings import Settings, kind, nested_dicts
 from mmswin.wording import counted
 
-_WARMUPS = ("LinearLR", "ConstantLR", "QuadraticWarmupLR")
 _LONGEST_WARMUP = 0.1  # of a run
+_FEW_EPOCHS = 10  # in fewer, whole epochs are too coarse to place a decay
 
 
 class Recipe(NamedTuple):
@@ -115,8 +115,7 @@ class _Run(NamedTuple):
 def _fit_schedulers(cfg: Config, run: _Run, smaller_by: float, asked: int | None) -> int:
     """Stretch the schedulers, and return the warm-up's length in steps."""
     schedulers = scaling.schedulers(cfg)
-    first = schedulers[0]
-    is_warmup = kind(first) in _WARMUPS and not first.get("begin") and "end" in first
+    is_warmup = scaling.is_warmup(schedulers[0])
     warmup: Settings = (
         schedulers.pop(0) if is_warmup else {"type": "LinearLR", "start_factor": 1e-3, "end": 0}
     )
@@ -130,27 +129,19 @@ def _fit_schedulers(cfg: Config, run: _Run, smaller_by: float, asked: int | None
 
     kept = []
     for each in schedulers:
-        in_epochs = each.get("by_epoch", True)
+        in_epochs, stretch = each.get("by_epoch", True), run.stretch
+        follows_warmup = is_warmup and (each.get("begin"), in_epochs) == handover
+        if in_epochs and stretch < 1 and run.length < _FEW_EPOCHS and "Plateau" not in kind(each):
+            in_epochs, stretch = False, stretch * run.per_epoch
+            each.pop("convert_to_iter_based", None)
+            each["by_epoch"] = False
         whole = run.steps // run.per_epoch if in_epochs else run.steps
-        begin = round(each.get("begin", 0) * run.stretch)
-        if is_warmup and (each.get("begin"), in_epochs) == handover:
+        begin = round(each.get("begin", 0) * stretch)
+        if follows_warmup:
             begin = steps // run.per_epoch if in_epochs else steps
-        if _move_scheduler(each, begin, whole, run.stretch):
+        if scaling.move_scheduler(each, begin, whole, stretch):
             kept.append(each)
     warmup.pop("convert_to_iter_based", None)
     warmup.update(by_epoch=False, end=steps)
     cfg.param_scheduler = [warmup] * bool(steps) + kept or None
     return steps
-
-
-def _move_scheduler(settings: Settings, begin: int, whole: int, stretch: float) -> bool:
-    """Stretch it to start at ``begin`` in a run of ``whole``. False if nothing is left of it."""
-    span = settings.get("end", round(whole / stretch)) - settings.get("begin", 0)
-    is_one_period = settings.get("T_max") == span
-    scaling.stretch_scheduler(settings, stretch)
-    if "begin" in settings:
-        settings["begin"] = begin
-    span = settings.get("end", whole) - begin
-    if is_one_period:
-        settings["T_max"] = span
-    return span > (1 if "Poly" in kind(settings) else 0)  # a polynomial over 1 step divides by 0

@@ -9,6 +9,7 @@ from mmengine.hooks import EarlyStoppingHook, Hook
 from mmswin.checkpoint.strict import OWN_CONFIG, StrictLoadHook
 from mmswin.config.total_batch import step_batch, steps_per_update
 from mmswin.errors import CheckpointError
+from mmswin.runs.lengthening import replay_schedule
 from mmswin.settings import Settings, differing_keys, flattened, read_settings
 from mmswin.wording import counted
 
@@ -21,10 +22,20 @@ class ResumeHook(StrictLoadHook):
 
     before_train = StrictLoadHook.before_test
 
+    def __init__(self, checkpoint: str, is_longer: bool = False) -> None:
+        super().__init__(checkpoint)
+        self._is_longer = is_longer
+
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         if "message_hub" not in checkpoint:
             raise CheckpointError(f"{self._checkpoint} holds no run to resume. {_INSTEAD}")
         self._check_optimiser(runner, checkpoint)
+        if self._is_longer:
+            replay_schedule(runner, checkpoint)
+            rate = runner.optim_wrapper.get_lr()["lr"][0]
+            runner.logger.info(
+                f"The run is now longer, and goes on at that run's rate: {rate:.3g}."
+            )
         self._check_schedule(runner, checkpoint)
         self._warn_of_changes(runner, checkpoint)
         super().after_load_checkpoint(runner, checkpoint)
@@ -45,7 +56,7 @@ class ResumeHook(StrictLoadHook):
                 f"parameters. {OWN_CONFIG} {_INSTEAD}"
             )
         now, then = (group[0].get("initial_lr", group[0]["lr"]) for group in (ours, theirs))
-        if now != then:
+        if now != then and not self._is_longer:
             runner.logger.warning(
                 f"The run keeps its learning rate of {then:g}, not {now:g}. {_INSTEAD}"
             )
@@ -62,13 +73,15 @@ class ResumeHook(StrictLoadHook):
     def _warn_of_changes(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         then = read_settings((checkpoint.get("meta") or {}).get("cfg"))
         now = read_settings(runner.cfg.pretty_text)
+        if then and self._is_longer:
+            then |= {key: now.get(key) for key in ("param_scheduler", "train_cfg")}
         if not then or not (changes := list(_changes(_training(then), _training(now)))):
             return
         more = f", and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""
         runner.logger.warning(
             f"The run to resume had other settings: {', '.join(changes[:_SHOWN])}{more}. Its "
-            "optimiser and its schedule of learning rates stay as they were saved, even in a "
-            "longer run. If you did not mean this, stop it and repeat the first run's options."
+            "optimiser stays as it was saved, as do its learning rates unless the run is now "
+            "longer. If you did not mean this, stop it and repeat the first run's options."
         )
 
 

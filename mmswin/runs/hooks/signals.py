@@ -51,6 +51,8 @@ class SignalHook(Hook):
             last = self._checkpoints.last_ckpt
             saved = f" The run is saved in {last}; continue with --resume." if last else ""
             runner.logger.info(f"Stopped by {name}.{saved}")
+            if runner.rank != 0 and not self._has_unsaved_work:  # so the others were not told
+                os.write(2, f"Rank {runner.rank} was stopped by {name}.\n".encode())
             raise
         finally:
             for number, handler in usual.items():

@@ -166,7 +166,10 @@ def wrap(cfg: Config, model: nn.Module) -> nn.Module:
 def explain(error: BaseException, model: nn.Module) -> str | None:
     """What to tell the user of a failure that only a run of several processes has."""
     if _is_lost_peer(error):
-        return "Another process of this run has stopped. See its message."
+        return (
+            "Another process of this run has stopped. If it gave no message, it was killed, "
+            "perhaps for lack of memory."
+        )
     if not (missed := _MISSED_BY_DDP.search(str(error))):
         return None
     trained = [name for name, each in model.named_parameters() if each.requires_grad]

@@ -1,0 +1,88 @@
+"""Making sure that a toolbox's backbone gets its pretrained weights whole.
+
+Unlike ours, it skips whatever does not fit, and trains on with those tensors random.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from mmengine.hooks import Hook
+from torch import Tensor, nn
+
+from mmswin.checkpoint.strict import learned_tensors, unwrapped
+from mmswin.errors import CheckpointError
+from mmswin.wording import shown
+
+
+def require_fit(backbone: nn.Module, offered: Mapping[str, Tensor], source: str) -> None:
+    """Named additions, such as deformable offsets or output norms, may be new. Nothing else may."""
+    tensors, misfits = learned_tensors(backbone), {}
+    first = next(iter(tensors), "")
+    for name, tensor in tensors.items():
+        if name not in offered:
+            if not _is_addition(name, first, tensors, offered):
+                misfits[name] = "which the file lacks"
+        elif offered[name].shape != tensor.shape:
+            takes_other_bands = name == first and tensor.ndim == 4 and tensor.shape[1] != 3
+            if not takes_other_bands:
+                shapes = list(tensor.shape), list(offered[name].shape)
+                misfits[name] = "of shape {} here and {} in the file".format(*shapes)
+    if misfits:
+        name, why = next(iter(misfits.items()))
+        raise CheckpointError(
+            f"{shown(source)} does not fit this {type(backbone).__name__}: {len(misfits):,} of its "
+            f"{len(tensors):,} tensors would stay random, such as {name}, {why}. Give the backbone "
+            "the type, depth and groups that the weights were trained with."
+        )
+
+
+def _is_addition(
+    name: str, first: str, tensors: Mapping[str, Tensor], offered: Mapping[str, Tensor]
+) -> bool:
+    """Judged by the largest part around the tensor of which the file has nothing."""
+    words = name.split(".")
+    parts = (".".join(words[:count]) + "." for count in range(1, len(words) + 1))
+    part = next(each for each in parts if not any(key.startswith(each) for key in offered))
+    parent, _, own_name = part[:-1].rpartition(".")
+    if f"{first}.".startswith(part):  # the stem
+        return False
+    if own_name[-1].isdigit() and any(t.ndim > 1 for k, t in tensors.items() if k.startswith(part)):
+        return not (own_name.isdigit() or own_name.startswith(("layer", "stage")))  # a whole block
+    # Where the file has an unused layer beside it, that is this one under another name.
+    unused = (key for key in offered if key.endswith(".weight") and key not in tensors)
+    return not (parent and any(key.rsplit(".", 2)[0] == parent for key in unused))
+
+
+class ForeignWeightsHook(Hook):
+    """Watches whatever a run loads into the backbone, by ``init_cfg`` or by ``load_from``."""
+
+    def __init__(self) -> None:
+        self._offered: dict[str, dict[str, Tensor]] = {}  # to each part where a load began
+        self._handles: list[Any] = []
+
+    def before_run(self, runner: Any) -> None:
+        for name, module in unwrapped(runner.model).get_submodule("backbone").named_modules():
+            # By then the backbone has renamed and resized what it wants to.
+            watch = partial(self._note, name)
+            self._handles.append(module._register_load_state_dict_pre_hook(watch))
+
+    def _note(self, name: str, state: Mapping[str, Any], prefix: str, *_: Any) -> None:
+        roots = (root for root in self._offered if not root or f"{name}.".startswith(f"{root}."))
+        root = next(roots, name)
+        inside = f"{name}.".removeprefix(f"{root}.").lstrip(".")
+        self._offered.setdefault(root, {}).update(
+            (inside + key.removeprefix(prefix), tensor.to("meta"))
+            for key, tensor in state.items()
+            if key.startswith(prefix) and isinstance(tensor, Tensor)
+        )
+
+    def before_train(self, runner: Any) -> None:
+        for handle in self._handles:
+            handle.remove()
+        backbone = unwrapped(runner.model).get_submodule("backbone")
+        for root, offered in self._offered.items():
+            part = backbone.get_submodule(root)
+            own = getattr(part, "init_cfg", None)
+            named = own.get("checkpoint") if isinstance(own, Mapping) else None
+            require_fit(part, offered, named or runner.cfg.get("load_from") or "Its checkpoint")
