@@ -51,7 +51,7 @@ class TrainingImages:
             return None
         text, size = stored["digests"], stored["typical_size"]
         digests = frozenset(text[at : at + _DIGITS] for at in range(0, len(text), _DIGITS))
-        known = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
+        known: Any = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
         return cls(**known | {"typical_size": size and tuple(size), "digests": digests})
 
     def as_meta(self) -> dict[str, Any]:

@@ -108,10 +108,9 @@ class Predictor:
         data = pseudo_collate(
             [_by_key(one.views) if self._augments else one.views[0] for one in batch]
         )
-        device = next(self.module.parameters()).device
         precision = HalfLayers(self.module, self._dtype) if self._dtype else nullcontext()
         try:
-            with torch.no_grad(), precision, tf32.like_convolutions(device):
+            with torch.no_grad(), precision, tf32.like_convolutions(self._device):
                 samples = self._model.test_step(data)
         except ConfigError:
             raise

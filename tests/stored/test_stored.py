@@ -51,7 +51,9 @@ def test_the_checkpoint_alone_gives_its_configs_model(run, tmp_path):
     assert list(model.classes) == list(saved(run)["meta"]["dataset_meta"]["classes"])
     torch.testing.assert_close(model.module.state_dict(), dict(saved(run)["state_dict"]))
     with_config = mmswin.load(run, run / f"{run.name}.py")
-    assert with_config.metrics
+    assert with_config.metrics.keys() == json.loads((run / "curves.json").read_text()).keys() - {
+        "loss"
+    }
     ours, theirs = (each.predict(sets.photo(), 0).as_dict() for each in (model, with_config))
     assert ours == theirs
 
