@@ -75,15 +75,20 @@ def check_command(words):
                 assert set(extras.split(",")) <= declared_extras()
 
 
-def check_call(call):
-    """Of one of our functions, or the config ``dict(type="mmswin.X", ...)`` of one of our types."""
+def check_call(call, has_model):
+    """Of a function of ours, a method of a ``Model``, or a type of ours in a config's ``dict``."""
     name, keywords = ast.unparse(call.func), {each.arg: each.value for each in call.keywords}
+    arguments = call.args
+    if has_model and re.fullmatch(r"model\.\w+", name):
+        name, arguments = name.replace("model", "mmswin.Model"), ["self", *arguments]
     if name == "dict" and isinstance(keywords.get("type"), ast.Constant):
         name = keywords.pop("type").value
         keywords.pop("_delete_", None)
     if re.fullmatch(r"mmswin(\.\w+)+", name):
         keywords.pop(None, None)  # ** of something
-        inspect.signature(pages.resolve(name)).bind_partial(*call.args, **keywords)
+        bound = inspect.signature(pages.resolve(name)).bind_partial(*arguments, **keywords)
+        if command := cli_commands().get(name.rpartition(".")[2]):  # whose flags **options takes
+            assert set(bound.arguments.get("options", ())) <= {p.name for p in command.params}
 
 
 @each_page(pages.commands)
@@ -95,9 +100,10 @@ def test_commands_parse(page):
 @each_page(lambda page: pages.blocks(page, "python"))
 def test_calls_fit_their_signatures(page):
     for block in pages.blocks(page, "python"):
+        has_model = re.search(r"model = mmswin\.(load|train)\(", block.content)
         for node in ast.walk(ast.parse(block.content)):
             if isinstance(node, ast.Call):
-                check_call(node)
+                check_call(node, has_model)
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 check_names([node.value])
 
@@ -150,3 +156,16 @@ def test_the_index_has_every_page_and_the_list_every_command():
 def test_a_command_that_has_drifted_is_caught(line, error):
     with pytest.raises(Exception, match=error):
         check_command(line.split())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "mmswin.train('a.py', step=5)",
+        "model.predict('a.jpg', threshold=0.5)",
+        "dict(type='mmswin.InstaBoost', probability=1)",
+    ],
+)
+def test_a_call_that_has_drifted_is_caught(call):
+    with pytest.raises((TypeError, AssertionError)):
+        check_call(ast.parse(call, mode="eval").body, has_model=True)
