@@ -1,12 +1,11 @@
 """The package as users get it: built, installed outside the checkout, and run."""
 
-import os
 import shutil
 import sys
 
 import pytest
 
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, quick_start, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.packaging]
 
@@ -27,26 +26,33 @@ def repository(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", "git without a compiler"])
-def test_an_installed_copy_runs_the_demo(repository, tmp_path, source):
-    if source == "wheel":  # built from the source archive, which must therefore be complete
-        run(sys.executable, "-m", "build", "--outdir", tmp_path, repository)
-        requirement, compilers = next(tmp_path.glob("*.whl")), {}
-    else:
-        requirement, compilers = f"git+{repository.as_uri()}", {"CC": "false", "CXX": "false"}
-    site = tmp_path / "site"
-    install = ["install", "--no-deps", "--no-cache-dir", "--target", site, requirement]
-    run(sys.executable, "-m", "pip", *install, env=compilers)
+def install(requirement, repository, **env):
+    """Gives the installed package's folder, and its command. The repository is gone by then."""
+    site = repository.with_name("site")
+    flags = ["--no-deps", "--no-cache-dir", "--target", site]
+    run(sys.executable, "-m", "pip", "install", *flags, requirement, env=env)
     shutil.rmtree(repository)
 
     def mmswin(*arguments):
-        return run(
-            site / "bin/mmswin", *arguments, cwd=tmp_path, env={"PYTHONPATH": os.fspath(site)}
-        )
+        return run(site / "bin/mmswin", *arguments, cwd=site.parent, env=quick_start(site)).stdout
 
-    assert str(site / "mmswin/.mim/configs/upernet") in mmswin("list").stdout
+    assert str(site / "mmswin/.mim/configs/upernet") in mmswin("list")
     assert (site / "mmswin/.mim/tools/train.py").is_file()
     assert "usage: " in run(site / "mmswin/.mim/tools/dist_train.sh", check=False).stdout
     assert (site / "mmswin/.mim/model-index.yml").is_file()
-    assert "mIoU" in mmswin("demo", "--steps", "2").stdout
+    return site / "mmswin", mmswin
+
+
+def test_a_wheel_runs_the_demo(repository, tmp_path):
+    # It is built from the source archive, which must therefore be complete.
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, repository)
+    _, mmswin = install(next(tmp_path.glob("*.whl")), repository)
+    assert "mIoU" in mmswin("demo", "--steps", "2")
     assert (tmp_path / "work_dirs/demo/predictions.png").is_file()
+
+
+def test_an_install_from_git_trains_without_a_compiler(repository, scenes):
+    package, mmswin = install(f"git+{repository.as_uri()}", repository, CC="false", CXX="false")
+    assert not list(package.glob("**/*.so"))
+    options = ["--cfg-options", f"data_root={scenes}", "train_cfg.max_iters=2"]
+    assert "mIoU" in mmswin("train", "upernet_swin-micro_shapes", *options)

@@ -9,7 +9,7 @@ import torch
 
 from mmswin.config.toolboxes import remedy
 from mmswin.errors import MissingOperatorError
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, quick_start, run
 
 
 def test_a_working_environment(cli):
@@ -25,7 +25,9 @@ def test_a_broken_package_is_reported_with_its_remedy(tmp_path):
     (tmp_path / "ftfy.py").write_text(
         "raise ModuleNotFoundError('No module named ftfy', name='ftfy')"
     )
-    result = run(sys.executable, "-m", "mmswin", "doctor", cwd=tmp_path, check=False)
+    result = run(
+        sys.executable, "-m", "mmswin", "doctor", cwd=tmp_path, check=False, env=quick_start(ROOT)
+    )
     assert result.returncode == 1
     assert re.search(r"broken +mmseg .*pip install ftfy regex", result.stdout)
     assert re.search(r"ok +mmdet", result.stdout)

@@ -40,6 +40,7 @@ def test_train_resume_test_and_predict(cli, request, tmp_path, config):
     root = fixture(config) if is_real else fixture
     options = ["--cfg-options", f"data_root={root}", *FIND_ANYTHING * ("rcnn" in config)]
     options += [f"{split}_dataloader.dataset.indices=2" for split in ("val", "test")]
+    options += ["train_dataloader.batch_size=2"]
 
     output = cli(
         "train", config, "--resume", "--work-dir", "first", *options, "train_cfg.max_iters=2"
@@ -105,7 +106,14 @@ def test_sliding_and_multi_scale_testing_each_give_their_own_result(cli, real_da
     options += ["val_dataloader=None", "val_cfg=None", "val_evaluator=None"]
     options += ["test_dataloader.dataset.data_prefix.img_path=images/training"]
     options += ["test_dataloader.dataset.data_prefix.seg_map_path=annotations/training"]
-    output = cli("train", config, *options, "train_cfg.max_iters=12", "param_scheduler=None")
+    output = cli(
+        "train",
+        config,
+        *options,
+        "train_cfg.max_iters=12",
+        "param_scheduler=None",
+        "train_dataloader.batch_size=2",
+    )
     checkpoint = last_line(output, "Checkpoint")
     results = {
         last_line(cli("test", config, checkpoint, *flags, *options), "Test")

@@ -11,6 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from mmswin.compare.report import Report, Row, keep_earlier
 from mmswin.runs.config import load_config
+from tests.helpers import ROOT, quick_start
 
 CONFIG = "upernet_swin-micro_shapes"
 
@@ -20,7 +21,8 @@ def rows(file):
 
 
 @pytest.mark.slow
-def test_costs_are_those_of_the_configs_that_it_writes(cli):
+def test_costs_are_those_of_the_configs_that_it_writes(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", quick_start(ROOT)["PYTHONPATH"])
     output = cli(
         *("compare", CONFIG, "--backbones", "x-micro,original", "--size", "64x96"),
         *("--repeats", 1, "--device", "cpu", "--work-dir", "out", "--write-configs", "configs"),
