@@ -104,11 +104,10 @@ def test_each_detector_family_takes_steps_and_evaluates(assets, tmp_path, family
 # Random weights go with GroupNorm: under batch norm they make training so chaotic that the built-in
 # backbone leaves its own curve by 0.008 after a change of 1e-7 to its weights.
 @pytest.mark.parametrize("start_from", ["scratch", "random weights"])
-def test_20_upernet_steps_follow_the_built_in_backbone(real_data, tmp_path, start_from):
+def test_20_upernet_steps_follow_the_built_in_backbone(assets, tmp_path, start_from):
     config = "upernet_swin-micro_cpu_ade20k-128x128"
     options = {
-        "data_root": real_data(config),
-        "train_dataloader.batch_size": 2,
+        "data_root": data_root(assets, config),
         "train_dataloader.dataset.pipeline.3.crop_size": (64, 96),
         "model.data_preprocessor.size": (64, 96),
         # The full recipe's rate, without warm-up, so that every step counts.
