@@ -45,6 +45,14 @@ def test_swin_follows_the_papers_formula_on_every_back_end(backend):
     assert count_flops(model, (256, 128)) == by_the_paper(256, 128, **SMALL)
 
 
+def test_the_fused_equivariant_layers_count_like_the_plain_ones():
+    fused, plain = (
+        count_flops(mmswin.EquivariantSwin("C4", **SMALL, attn_backend=backend), (64, 64))
+        for backend in ("auto", "reference")
+    )
+    assert fused == plain > 0
+
+
 @pytest.mark.parametrize(
     ("config", "size", "published"),
     [
