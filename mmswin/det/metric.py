@@ -1,7 +1,6 @@
 """COCO's AP for images with more than 100 objects."""
 
 from typing import Any
-from unittest import mock
 
 from mmdet.datasets.api_wrappers import COCOeval
 from mmdet.evaluation.metrics import coco_metric
@@ -26,5 +25,9 @@ class CocoMetric(coco_metric.CocoMetric):
 
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:
         self.use_mp_eval = False
-        with mock.patch.object(coco_metric, "COCOeval", _UncappedEval):  # its only way in
+        # mmdet takes the evaluator from its module, and has no argument for another.
+        usual, coco_metric.COCOeval = coco_metric.COCOeval, _UncappedEval
+        try:
             return super().compute_metrics(results)
+        finally:
+            coco_metric.COCOeval = usual
