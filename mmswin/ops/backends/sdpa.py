@@ -32,7 +32,7 @@ _MAX_WINDOWS = 65_535
 
 class _Group(NamedTuple):
     windows: int  # in the whole batch
-    mask: int  # 2 if the shift wraps around in its rows, plus 1 if it does in its columns
+    wraps: int  # 2 if the shift wraps around in its rows, plus 1 if it does in its columns
 
 
 class _Plan(NamedTuple):
@@ -56,7 +56,7 @@ def run(call: AttentionCall) -> Tensor:
     plan = _plan(qkv, batch, height, width, call.geometry)
 
     tokens = plan.permutation.apply(qkv.flatten(0, 2), call.pad_value)
-    masks = _masks(call)
+    masks = _masks(call, tuple(group.wraps for group in plan.groups))
     if masks[0].requires_grad and not tokens.requires_grad:
         # The kernel keeps what its backward needs only if a query, key or value wants a gradient.
         tokens = tokens + masks[0][:0].sum()
@@ -66,10 +66,10 @@ def run(call: AttentionCall) -> Tensor:
     parts = windows.split(sizes) if len(sizes) > 1 else [windows]
 
     outputs = []
-    for group, part in zip(plan.groups, parts, strict=True):
+    for group, part, mask in zip(plan.groups, parts, masks, strict=True):
         for piece in part.split(_MAX_WINDOWS) if group.windows > _MAX_WINDOWS else [part]:
             with autocast_off(qkv):
-                outputs.append(_attend(piece, masks[group.mask], call)[..., : call.head_dims])
+                outputs.append(_attend(piece, mask, call)[..., : call.head_dims])
     attended = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
     attended = plan.permutation.undo(attended.reshape(tokens.shape[0], channels // 3))
     return attended.view(batch, height, width, channels // 3)
@@ -129,15 +129,15 @@ def _aligned(tensor: Tensor) -> Tensor:
     return F.pad(tensor, (0, missing)) if missing else tensor
 
 
-def _masks(call: AttentionCall) -> tuple[Tensor, ...]:
-    """For each ``_Group.mask``, the bias plus the shift mask: ``[1, heads, N, N]``, aligned."""
+def _masks(call: AttentionCall, wraps: tuple[int, ...]) -> tuple[Tensor, ...]:
+    """For each group, the bias plus the shift mask: ``[1, heads, N, N]``, aligned."""
     table, (window, shift, _), dtype = call.bias_table, call.geometry, call.qkv.dtype
     index = _aligned_index(table, window)
     bias = table.t().index_select(1, index.flatten()).to(dtype).view(1, 1, -1, *index.shape)
     if shift != (0, 0):
-        bias = bias + _shift_masks(table, window, shift, dtype)
+        bias = bias + _shift_masks(table, window, shift, wraps, dtype)
     bias = bias[..., : len(index)]
-    return bias.unbind() if shift != (0, 0) else (bias.squeeze(0),)
+    return bias.unbind() if len(wraps) > 1 else (bias.squeeze(0),)
 
 
 @cached_constant
@@ -147,12 +147,17 @@ def _aligned_index(device: torch.device, window: tuple[int, int]) -> Tensor:
 
 @cached_constant
 def _shift_masks(
-    device: torch.device, window: tuple[int, int], shift: tuple[int, int], dtype: torch.dtype
+    device: torch.device,
+    window: tuple[int, int],
+    shift: tuple[int, int],
+    wraps: tuple[int, ...],
+    dtype: torch.dtype,
 ) -> Tensor:
-    """``[4, 1, 1, N, N]``, with aligned rows."""
+    """``[groups, 1, 1, N, N]``, with aligned rows."""
     rows, columns = (torch.arange(window[i], device=device) >= window[i] - shift[i] for i in (0, 1))
-    # A token's two bits say where it has wrapped around, and a mask's number which of them count.
-    regions = (2 * rows[:, None] + columns).flatten() & torch.arange(4, device=device)[:, None]
+    # A token's two bits say where it has wrapped around, and a group's which of them count.
+    bits = (2 * rows[:, None] + columns).flatten()
+    regions = torch.stack([bits & each for each in wraps])
     apart = regions[:, :, None] != regions[:, None, :]
     return _aligned(apart.to(dtype) * SHIFT_MASK)[:, None, None]
 
