@@ -1,18 +1,18 @@
 """From a graph module to an ONNX model.
 
-This uses the TorchScript exporter, the one that torch 2.1 has too. It takes seconds where the one
-built on ``torch.export`` takes minutes.
+torch has two exporters. The deprecated one, on TorchScript, is used while torch has it: it takes a
+tenth of the time, and writes an older opset. ``dynamo.py`` records with the other.
 """
 
-import inspect
 import io
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from importlib.util import find_spec
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmswin.errors import ExportError, MMSwinError, SetupError
 from mmswin.export.graphs import Axes, Graph
@@ -36,30 +36,14 @@ def require_onnx() -> None:
 
 def record(graph: Graph, image: Tensor, input_axes: tuple[str | None, ...], outputs: Axes) -> Any:
     """An ``onnx.ModelProto`` of standard operators."""
-    import onnx
-
     axes = {INPUT: input_axes, **outputs}
-    has_choice = "dynamo" in inspect.signature(torch.onnx.export).parameters
-    exporter: dict[str, Any] = {"dynamo": False} if has_choice else {}
-    file: Any = io.BytesIO()
     name = type(graph.model).__name__
-    graph.forward = partial(_traced, graph.forward)  # type: ignore[method-assign]
+    graph.forward = partial(_substituted, graph.forward)  # type: ignore[method-assign]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of what may not hold at other sizes, which is checked
-            torch.onnx.export(
-                graph,
-                (image,),
-                file,
-                input_names=[INPUT],
-                output_names=list(outputs),
-                dynamic_axes={
-                    key: {axis: n for axis, n in enumerate(names) if n}
-                    for key, names in axes.items()
-                },
-                opset_version=OPSET,
-                **exporter,
-            )
+            exporter = _with_torchscript if has_torchscript_exporter() else _with_dynamo
+            proto = exporter(graph, image, axes)
     except MMSwinError:
         raise
     except Exception as error:  # the exporter raises many kinds
@@ -67,7 +51,6 @@ def record(graph: Graph, image: Tensor, input_axes: tuple[str | None, ...], outp
             f"torch cannot export this {name} to ONNX: {first_line(error)}"
         ) from error
 
-    proto = onnx.load_from_string(file.getvalue())
     if custom := {f"{node.domain}::{node.op_type}" for node in proto.graph.node if node.domain}:
         raise ExportError(
             f"This {name} needs operators that standard ONNX lacks: {', '.join(sorted(custom))}."
@@ -81,9 +64,56 @@ def at_one_size(outputs: Axes) -> Axes:
     return {key: tuple(n if n in kept else None for n in names) for key, names in outputs.items()}
 
 
-def _traced(forward: Callable[[Tensor], Any], image: Tensor) -> Any:
-    # Newer exporters switch their log on by mistake, and print the whole graph if they fail.
-    torch._C._jit_set_onnx_log_enabled(False)
+@cache
+def has_torchscript_exporter() -> bool:
+    """Found by trying, since nobody knows what torch will leave of it."""
+    try:
+        _with_torchscript(nn.ReLU(), torch.zeros(1), {INPUT: ("batch",), "output": ("batch",)})
+    except Exception:
+        return False
+    return True
+
+
+def _with_torchscript(graph: nn.Module, image: Tensor, axes: Axes) -> Any:
+    import onnx
+
+    # Before torch 2.5 there was no other to choose.
+    exporter: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.5" else {}
+    file: Any = io.BytesIO()
+    torch.onnx.export(
+        graph,
+        (image,),
+        file,
+        input_names=[INPUT],
+        output_names=list(axes)[1:],
+        dynamic_axes={
+            key: {axis: n for axis, n in enumerate(names) if n} for key, names in axes.items()
+        },
+        opset_version=OPSET,
+        **exporter,
+    )
+    return onnx.load_from_string(file.getvalue())
+
+
+def _with_dynamo(graph: Graph, image: Tensor, axes: Axes) -> Any:
+    if graph.task == "detection" or not image.is_floating_point():
+        raise ExportError(
+            "A detector, and any --end-to-end file, needs the TorchScript exporter, which torch "
+            f"{torch.__version__} lacks. Export in an environment with torch 2.14."
+        )
+    if not find_spec("onnxscript"):
+        raise SetupError(
+            f"torch {torch.__version__} exports with onnxscript. Run `pip install onnxscript`."
+        )
+    from mmswin.export import dynamo
+
+    return dynamo.record(graph, image, axes)
+
+
+def _substituted(forward: Callable[[Tensor], Any], image: Tensor) -> Any:
+    if torch.jit.is_tracing():
+        # Newer exporters switch their log on by mistake, and print the whole graph if they fail.
+        torch._C._jit_set_onnx_log_enabled(False)
     with Substitutes():
         return forward(image)
 
