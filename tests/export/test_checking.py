@@ -57,7 +57,7 @@ def test_the_built_in_swin_is_caught(tmp_path):
 
 def test_a_model_of_one_size_needs_that_size(tmp_path):
     model = nn.Sequential(nn.Flatten(), nn.Linear(3 * 5 * 6, 2))
-    with pytest.raises(ExportError, match=r"itself fails on .*--size"):
+    with pytest.raises(ExportError, match=r"(?s)itself fails on .*--size"):
         export_onnx(model, tmp_path / "a.onnx")
     file = OnnxFile(export_onnx(model, tmp_path / "new/a.onnx", size=(5, 6)).path)
     assert file.shapes == {"image": ["batch", 3, 5, 6], "output0": ["batch", 2]}
