@@ -17,7 +17,7 @@ from mmswin import compat
 from mmswin.checkpoint.read import Source
 from mmswin.config.adaptation.options import AdaptOptions, Split
 from mmswin.config.overrides import as_options
-from mmswin.data.options import ReadOptions
+from mmswin.data.options import ReadOptions, data_folder
 from mmswin.errors import (
     ArgumentError,
     DataError,
@@ -90,11 +90,11 @@ def train(
             raise ArgumentError(
                 "config is a file or a shipped name. Dump a Config to a file first."
             )
-        reading, adapting = _grouped(options, ReadOptions, AdaptOptions)
-        _require_data_for({**options, "skip_bad": skip_bad or None}, data)
+        groups = ReadOptions, AdaptOptions
+        folder, reading, adapting = _with_data(data, options, groups, skip_bad=skip_bad or None)
         cfg = planning.plan_and_train(
             os.fspath(config),
-            _path(data),
+            folder,
             reading,
             adapting,
             work_dir=_path(work_dir),
@@ -246,13 +246,13 @@ class Model:
         ``split`` is ``'train'`` or ``'all'``.
         """
         with _as_library():
-            (reading,) = _grouped(options, ReadOptions)
-            _require_data_for({**options, "split": split, "skip_bad": skip_bad or None}, data)
+            others = {"split": split, "skip_bad": skip_bad or None}
+            folder, reading = _with_data(data, options, [ReadOptions], **others)
             if split is not None:
                 require_choice("split", split, [each.value for each in Split])
             return evaluation.evaluate_trained(
                 self._trained,
-                _path(data),
+                folder,
                 reading,
                 split=split,
                 skip_bad=skip_bad,
@@ -363,16 +363,14 @@ def _grouped(keywords: Mapping[str, Any], *groups: Any) -> list[Any]:
     ]
 
 
-def _require_data_for(keywords: Mapping[str, Any], data: PathLike | None) -> None:
-    for name, value in keywords.items():
-        if value is not None and data is None:
-            flag = (
-                "with-masks" if (name, value) == ("boxes_only", False) else name.replace("_", "-")
-            )
-            raise ArgumentError(
-                f"--{flag} applies to --data DIR. Without that, change the config with "
-                "--cfg-options."
-            )
+def _with_data(
+    data: PathLike | None, keywords: Mapping[str, Any], groups: Sequence[Any], **others: Any
+) -> list[Any]:
+    """The data's folder, then each group of options. ``others`` need data too."""
+    _grouped(keywords, *groups)  # a misspelt keyword is the first mistake to name
+    given = {**keywords, **others}
+    folder = data_folder(data, given)
+    return [folder, *_grouped({k: v for k, v in given.items() if k not in others}, *groups)]
 
 
 def _path(value: PathLike | None) -> Path | None:

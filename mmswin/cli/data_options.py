@@ -10,8 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from mmswin.config.adaptation.options import Norm, Normalize
-from mmswin.data.options import Crowds, DrawnOn, Layout, SplitBy, WrongSizes
-from mmswin.errors import ArgumentError
+from mmswin.data.options import Crowds, DrawnOn, Layout, SplitBy, WrongSizes, data_folder
 
 _READING, _ADAPTING = "Reading the data", "Adapting the config to the data"
 
@@ -92,17 +91,12 @@ def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        given = [name for name in (*names, "split") if _plain(arguments.get(name)) is not None]
-        given += ["skip_bad"] if arguments.get("skip_bad") else []
-        if given and "data" in own and arguments["data"] is None:
-            flag = "with-masks" if arguments.get(given[0]) is False else given[0].replace("_", "-")
-            raise ArgumentError(
-                f"--{flag} applies to --data DIR. Without that, change the "
-                "config with --cfg-options."
-            )
+        given = {name: _plain(arguments.pop(name)) for name in names}
+        given |= {name: arguments.get(name) or None for name in ("split", "skip_bad")}
+        data = "data" if "data" in own else "folder"
+        arguments[data] = data_folder(arguments[data], given)
         for name, group in groups.items():
-            values = {field.name: arguments.pop(field.name) for field in fields(group)}
-            arguments[name] = group(**{key: _plain(value) for key, value in values.items()})
+            arguments[name] = group(**{field.name: given[field.name] for field in fields(group)})
         command(**arguments)
 
     keyword = inspect.Parameter.KEYWORD_ONLY

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import Enum
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 from mmswin.errors import ArgumentError, require_choice
@@ -142,6 +143,27 @@ class ReadOptions:
         if not all(part.isdecimal() and int(part) > 0 for part in parts):
             raise ArgumentError(f"--bands takes numbers from 1, such as 4,3,2; got {self.bands!r}.")
         return [int(part) for part in parts]
+
+
+def data_folder(data: _Path | None, keywords: dict[str, Any]) -> Path | None:
+    """The folder that ``--data`` names, given the keywords that apply only to one.
+
+    A YOLO YAML stands for its folder, as in Ultralytics, and is added to them as ``annotations``.
+    """
+    if data is None:
+        for name in (name for name, value in keywords.items() if value is not None):
+            given = (
+                "--with-masks" if (name, keywords[name]) == ("boxes_only", False) else flag(name)
+            )
+            raise ArgumentError(
+                f"{given} applies to --data DIR. Without that, change the config by --cfg-options."
+            )
+        return None
+    path = Path(data).expanduser()
+    if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
+        keywords["annotations"] = keywords.get("annotations") or path.name
+        return path.parent
+    return path
 
 
 def flag(name: str) -> str:

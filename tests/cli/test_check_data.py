@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from tests.data import sets
+from tests.data import formats, sets
 
 
 def test_a_clean_set_is_counted_drawn_and_left_as_it_is(cli):
@@ -92,3 +92,14 @@ def test_a_name_that_the_console_cannot_encode_is_spelled_out(cli, monkeypatch):
 def test_mistake(cli, arguments, message):
     sets.write_coco(Path("pets"))
     assert message in cli("check-data", *arguments.split(), fails=True)
+
+
+def test_a_yolo_yaml_stands_for_its_folder(cli):
+    root = formats.write_yolo(Path("set"))
+    (root / "pets.yaml").write_text("train: images\nnames: [cat, dog]")
+    (root / "other.yaml").write_text("train: images\nnames: [ant, bee]")
+    report = cli("check-data", "set/pets.yaml")
+    assert "cat" in report
+    assert "bee" not in report
+    dry_run = "cascade-mask-rcnn_swin-micro_fpn_cpu_coco", "--dry-run"
+    assert "ant, bee" in cli("train", *dry_run, "--data", "set/other.yaml")
