@@ -62,6 +62,9 @@ def test_the_checkpoint_alone_gives_its_configs_model(run, tmp_path):
 def test_the_runs_own_images_stay_out_of_a_test(cli, run):
     folder = shutil.copytree(run, Path("moved"))
     WRITERS[Path(load_config(run / f"{run.name}.py").data_root).name](Path("data"))
+    if run.parent.name != "0.1.0":  # whose checkpoints record no images, and need their lists
+        shutil.rmtree(folder / "data_lists")
+        sets.save(Path("data/images/stray.png"), sets.photo(9))
     assert "left out (--split all)" in cli("test", folder, "--data", "data")
 
 
