@@ -39,7 +39,7 @@ def _is_original(owner: Any, name: str, function: Any) -> bool:
 
 # What the standard layers and the standard attention call, and the native operators do not.
 LAYER_FUNCTIONS = (
-    *_originals(F, "linear", "layer_norm", "gelu", "conv2d", "dropout", "normalize"),
+    *_originals(F, "linear", "layer_norm", "gelu", "conv2d", "dropout"),
     *_originals(torch, "layer_norm"),
 )
 ATTENTION_FUNCTIONS = _originals(F, "scaled_dot_product_attention")

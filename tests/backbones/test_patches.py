@@ -61,7 +61,7 @@ PATCHED = {
     nn.Sequential: ("forward",),
     FeedForward: ("forward",),
     WindowAttention: ("forward", "attend"),
-    F: ("gelu", "linear", "layer_norm", "conv2d", "dropout", "normalize", SDPA),
+    F: ("gelu", "linear", "layer_norm", "conv2d", "dropout", SDPA),
     torch: ("layer_norm",),
 }
 CHANGES = {
@@ -76,9 +76,9 @@ CHANGES = {
 }
 # What each model never calls.
 UNUSED = {
-    "SwinTransformer": ("F.normalize",),
+    "SwinTransformer": (),
     "SwinTransformerV2": ("WindowAttention.",),
-    "EquivariantSwin": ("F.normalize", "F.drop", "Linear", "LayerNorm", "Drop", "Feed", "Window"),
+    "EquivariantSwin": ("F.drop", "Linear", "LayerNorm", "Drop", "Feed", "Window"),
 }
 
 
