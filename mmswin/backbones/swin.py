@@ -3,7 +3,7 @@
 Maps are channels-last, ``[B, H, W, C]``. Attribute names are mmdet's, because they are the
 parameter names in users' checkpoints and configs.
 
-``window_attention`` pads, shifts, partitions and masks; ``ops/backends/reference.py`` spells that
+``window_attention`` pads, shifts, partitions and masks; ``ops/reference.py`` spells that
 out. ``fuse`` gives a layer's result from the native CPU kernels where it can (``fused.py``). The
 code after it computes the same, and is the model.
 """

@@ -22,7 +22,7 @@ def window_attention(
     """Multi-head attention within (shifted) windows of an un-partitioned map.
 
     Padding, shift, partition, position bias and shift mask, and their inverses, all happen inside.
-    ``backends/reference.py`` is the definition.
+    ``reference.py`` is the definition.
 
     Args:
         qkv: ``[B, H, W, 3C]``, with channels ordered (query/key/value, head, head channel).

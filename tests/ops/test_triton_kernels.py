@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 
 from mmswin import SwinTransformer, SwinTransformerV2
 from mmswin.errors import BackendError
-from mmswin.ops import WindowGeometry
-from mmswin.ops.backends import reference
+from mmswin.ops import WindowGeometry, reference
 from mmswin.ops.backends import triton as backend
 from mmswin.ops.backends.triton.layout import Layout
 from mmswin.ops.call import AttentionCall

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from mmswin.errors import BackendError, require_choice
-from mmswin.ops.backends import cpu, graph, reference, sdpa, triton
+from mmswin.ops import reference
+from mmswin.ops.backends import cpu, graph, sdpa, triton
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import WindowGeometry
 from mmswin.ops.tracing import is_tracing, is_transforming

@@ -17,7 +17,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmswin.ops.backends import graph, reference
+from mmswin.ops import reference
+from mmswin.ops.backends import graph
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import SHIFT_MASK, Axis, WindowGeometry, relative_position_index
 from mmswin.ops.permutation import Permutation

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from mmswin.ops.backends import reference
+from mmswin.ops import reference
 from mmswin.ops.call import AttentionCall
 from mmswin.ops.geometry import WindowGeometry
 from mmswin.ops.native import kernels
