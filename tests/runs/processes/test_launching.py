@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -124,7 +125,8 @@ def test_another_rank_reports_a_failure_only_if_it_outlives_the_wait(cli, monkey
         monkeypatch.setenv(name, value)
     printed_before = []
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr("time.sleep", lambda _: printed_before.append("".join(capfd.readouterr())))
+    clock = SimpleNamespace(sleep=lambda _: printed_before.append("".join(capfd.readouterr())))
+    monkeypatch.setattr("mmswin.cli.console.time", clock)
     assert cli("train", "nothing.py", fails=True).startswith("error: In rank 5: ")
     assert printed_before == [""]
     assert "In rank" not in cli("train", "nothing.py", "--launcher", "none", fails=True)
