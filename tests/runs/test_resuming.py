@@ -1,5 +1,6 @@
 """However a run is stopped, it resumes to the uninterrupted run's weights, bit for bit."""
 
+import gc
 import multiprocessing
 import os
 import shutil
@@ -50,9 +51,12 @@ def resuming(cfg):
 
 def in_a_fork(cfg):
     """The exit status."""
-    fork = multiprocessing.get_context("fork").Process(
-        target=main, args=(["train", *resuming(cfg)],)
-    )
+
+    def work():
+        gc.freeze()  # the parent's garbage, such as its data loaders, must not be finalised here
+        main(["train", *resuming(cfg)])
+
+    fork = multiprocessing.get_context("fork").Process(target=work)
     fork.start()
     fork.join(600)
     return fork.exitcode
