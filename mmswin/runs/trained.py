@@ -84,7 +84,7 @@ def load_trained(
         with as_config_error(f"Cannot build {cfg.filename}"):
             metainfo = _metainfo(meta, parts.dataset_metainfo(cfg))
             if config is not None:
-                _fit_config(cfg, checkpoint.name, dict(run.settings), options)
+                _fit_config(cfg, checkpoint, dict(run.settings), options)
             knows_scale = bool(run.images.count) or parts.RECORD in run.settings
             config_reader = None if knows_scale else next(iter(parts.test_pipeline(cfg)), None)
             if not run.images.keeps_config_reader:
@@ -129,17 +129,25 @@ def _metainfo(meta: Mapping[str, Any], configured: Settings) -> Settings:
     }
 
 
-def _fit_config(cfg: Config, checkpoint: str, trained: Settings, options: Settings) -> None:
+def _fit_config(cfg: Config, checkpoint: Checkpoint, trained: Settings, options: Settings) -> None:
     """The config may be the recipe that the run was adapted from, or one for other classes."""
     is_adapted = parts.RECORD in trained and trained["default_scope"] == cfg.get("default_scope")
-    count = heads.class_count(trained)
+    count = heads.class_count(trained) or _other_class_count(checkpoint, heads.class_count(cfg))
     model_options = {key: value for key, value in options.items() if key.startswith("model")}
     with overrides.around_adapting(cfg, model_options):
         if count and is_adapted and parts.RECORD not in cfg and parts.test_dataset(cfg):
             mismatch.repeat_adaptation(cfg, trained, count)
         elif count and count != heads.class_count(cfg) and parts.RECORD not in cfg:
             heads.set_class_count(cfg, count)
-    mismatch.require_trained_backbone(cfg, checkpoint, trained, options)
+    mismatch.require_trained_backbone(cfg, checkpoint.name, trained, options)
     if is_adapted:
         is_meant = any("pipeline" in key or "data_preprocessor" in key for key in options)
-        mismatch.require_trained_inputs(cfg, checkpoint, trained, is_meant)
+        mismatch.require_trained_inputs(cfg, checkpoint.name, trained, is_meant)
+
+
+def _other_class_count(checkpoint: Checkpoint, configured: int | None) -> int | None:
+    """That of a checkpoint without a config, if none of its heads has the configured count."""
+    tensors = checkpoint.model_tensors().items()
+    rows = {len(tensor) for name, tensor in tensors if "head" in name and tensor.ndim > 1}
+    is_other = configured and rows.isdisjoint((configured, configured + 1))  # with a background
+    return len(_metainfo(checkpoint.meta, {})["classes"] or ()) if is_other else None
