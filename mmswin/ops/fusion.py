@@ -39,6 +39,12 @@ def fused_form(kind: type[nn.Module]) -> Callable[[Form], Form]:
     return register
 
 
+def share_fused_form(kind: type[nn.Module], subclass: type[nn.Module]) -> None:
+    """For a subclass that is known to compute the same."""
+    if kind in _forms:
+        _forms[subclass] = _forms[kind]
+
+
 def can_fuse(backend: str, x: Tensor, *parameters: Tensor | None) -> bool:
     """Whether native operators may take a ``[B, H, W, C]`` map and these parameters."""
     return (

@@ -11,6 +11,7 @@ from mmengine.device import get_device
 from torch import Tensor, nn
 
 from mmswin.errors import ArgumentError
+from mmswin.ops.fusion import share_fused_form
 from mmswin.registry import MODEL_WRAPPERS
 from mmswin.runs.optim.groups import blocks_of
 
@@ -96,7 +97,9 @@ class ShardedModel(nn.Module):
             parameter.data = torch.atleast_1d(parameter.data).contiguous()
         mesh = init_device_mesh(get_device(), (dist.get_world_size(),))
         for unit in (*self._blocks, self.module):
-            fully_shard(unit, mesh=mesh)
+            kind = type(unit)
+            fully_shard(unit, mesh=mesh)  # which gives it a subclass
+            share_fused_form(kind, type(unit))
         if self._has_unused:
             self.module.set_reduce_scatter_unused_params(True)
 

@@ -10,8 +10,6 @@ from mmswin.settings import nested_dicts
 from tests.helpers import SMALL
 
 _SWIN = {**SMALL, "arch": None, "depths": (1, 1, 1, 1), "drop_path_rate": 0.1}
-# As on a GPU. The CPU kernels fuse less under FSDP, and so would round otherwise there.
-_SWIN["attn_backend"] = "sdpa"
 FAMILIES = {
     "cascade-mask-rcnn_swin-t_fpn_3x_coco": _SWIN,
     "mask-rcnn_swin-t_fpn_3x_coco": _SWIN,
