@@ -11,6 +11,7 @@ from mmengine.config import Config
 from mmengine.runner import EpochBasedTrainLoop
 
 from mmswin.config import scaling
+from mmswin.wording import warn
 
 
 def is_longer(cfg: Config, before: Mapping[str, Any]) -> bool:
@@ -21,7 +22,21 @@ def is_longer(cfg: Config, before: Mapping[str, Any]) -> bool:
     return grows and not follows_metric and "optimizer" in (cfg.get("optim_wrapper") or {})
 
 
-def reach_the_end(cfg: Config) -> None:
+def lengthen(cfg: Config, before: Mapping[str, Any]) -> None:
+    """The run keeps its own base rate, as any resumed run does."""
+    optimiser = cfg.optim_wrapper.optimizer
+    now, then = (
+        optimiser.get("lr"),
+        (before.get("optim_wrapper") or {}).get("optimizer", {}).get("lr"),
+    )
+    if now and then and now != then:
+        warn(f"The run keeps its learning rate of {then:g}, not {now:g}.")
+        optimiser["lr"] = then
+        scaling.scale_scheduled_rates(cfg, then / now)
+    _reach_the_end(cfg)
+
+
+def _reach_the_end(cfg: Config) -> None:
     """Stretch the schedulers after the warm-up, if they all end before the run does."""
     by_epoch = "max_epochs" in cfg.train_cfg
     length = cfg.train_cfg["max_epochs" if by_epoch else "max_iters"]

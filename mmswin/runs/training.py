@@ -76,8 +76,8 @@ def train(cfg: Config, *, resume: str | None = None, overwrite: bool = False) ->
     preflight.require_batch_for_pooling(cfg)
 
     is_longer = resumed is not None and lengthening.is_longer(cfg, resumed.settings)
-    if is_longer:
-        lengthening.reach_the_end(cfg)
+    if resumed and is_longer:
+        lengthening.lengthen(cfg, resumed.settings)
 
     with work_folder.locked(cfg.work_dir):
         runner = _build(cfg, resumed)

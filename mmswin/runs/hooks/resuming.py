@@ -56,7 +56,7 @@ class ResumeHook(StrictLoadHook):
                 f"parameters. {OWN_CONFIG} {_INSTEAD}"
             )
         now, then = (group[0].get("initial_lr", group[0]["lr"]) for group in (ours, theirs))
-        if now != then and not self._is_longer:
+        if now != then:
             runner.logger.warning(
                 f"The run keeps its learning rate of {then:g}, not {now:g}. {_INSTEAD}"
             )
