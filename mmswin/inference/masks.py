@@ -15,7 +15,8 @@ class Mask(NamedTuple):
 
     @classmethod
     def from_bitmap(cls, bitmap: np.ndarray, left: int = 0, top: int = 0) -> "Mask":
-        columns, rows = np.nonzero(np.diff(np.pad(bitmap.T, ((0, 0), (1, 1)))))
+        edges = np.diff(bitmap.T, prepend=False, append=False)
+        columns, rows = np.divmod(np.flatnonzero(edges), edges.shape[1])
         runs = np.stack([columns[::2] + left, rows[::2] + top, rows[1::2] + top], axis=1)
         return cls(runs.astype(np.int32))
 

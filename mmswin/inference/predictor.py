@@ -98,7 +98,7 @@ class Predictor:
             )
         if inputs.is_floating_point() and not inputs.isfinite().all():
             raise DataError(f"Cannot use {origin}: replace its NaN or infinite pixels by a number.")
-        if size := self._reduced_size(tile.size, prepared, origin):
+        if size := self._reduced_size(tile.size, prepared, origin, scale is not None):
             for view in prepared:
                 _ask_for_size(view["data_samples"], size)
         return Prepared(prepared, tile, origin, score_thr)
@@ -159,7 +159,9 @@ class Predictor:
             return scale
         return scale * self._views.scale_for(size, view) / (self.pipeline.scale_for(size) or 1)
 
-    def _reduced_size(self, size: Size, views: list[dict[str, Any]], origin: Origin) -> Size | None:
+    def _reduced_size(
+        self, size: Size, views: list[dict[str, Any]], origin: Origin, is_tile: bool
+    ) -> Size | None:
         """The size at which to ask for results that would not fit in memory at their own."""
         pixels, seen = math.prod(size), tuple(views[0]["inputs"].shape[1:])
         if self.draws_masks:
@@ -177,7 +179,8 @@ class Predictor:
                     "Cut it up with --tile, or leave out --tta."
                 )
             is_plain = not self._augments and self.module.out_channels > 1
-            if is_plain and logits > _LOGITS and pixels > math.prod(seen):
+            # mmseg's argmax over an enlarged tile takes longer than the model.
+            if is_plain and (logits > _LOGITS or is_tile) and pixels > math.prod(seen):
                 return seen
         return None
 

@@ -136,9 +136,8 @@ class Detections(Result):
             return None
         masks = np.zeros((len(self.objects), *self.size), bool)
         for bitmap, one in zip(masks, self.objects, strict=True):
-            if one.mask:
-                place, inside = one.mask.cropped(*map(np.arange, self.size))
-                bitmap[place] = inside
+            for column, top, bottom in one.mask.runs.tolist() if one.mask else ():
+                bitmap[top:bottom, column] = True
         return masks
 
     def above(self, score_thr: float) -> "Detections":
