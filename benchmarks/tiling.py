@@ -99,7 +99,8 @@ def accuracy(demo: Path, scratch: Path) -> None:
     for index, (title, arguments) in enumerate(runs.items()):
         out = scratch / str(index)
         for model in MODELS:
-            predict(demo, model, *arguments, "--out", out / model)
+            moved = "--cfg-options", f"data_root={scenes}"  # for the scenes' own ids
+            predict(demo, model, *arguments, "--out", out / model, *moved)
         results = json.loads((out / "detection/results.coco.json").read_text())
         results = results if file in arguments else in_mosaic(results, labels.shape)
         found = mosaic(list(out.glob("segmentation/*.labels.png")))
