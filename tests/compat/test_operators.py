@@ -3,10 +3,6 @@
 They are compared with the compiled ones where those exist, and with plain torch everywhere.
 """
 
-import sys
-from contextlib import contextmanager
-from unittest import mock
-
 import mmcv.ops
 import pytest
 import torch
@@ -17,29 +13,14 @@ from mmcv.ops.multi_scale_deform_attn import (
     multi_scale_deformable_attn_pytorch,
 )
 
-from mmswin.compat import operators
 from mmswin.errors import MissingOperatorError
+from tests.compat.substitutes import IS_COMPILED, needs_compiled, substitutes, with_gradients
 from tests.helpers import assert_all_close
-
-IS_COMPILED = hasattr(sys.modules["mmcv._ext"], "__file__")
-
-
-@contextmanager
-def substitutes():
-    functions = {name: getattr(operators, name) for name in operators.__all__}
-    with mock.patch.multiple(sys.modules["mmcv._ext"], **functions):
-        yield
 
 
 def boxes_and_scores(count):
     corners = torch.rand(count, 2) * 60
     return torch.cat([corners, corners + 2 + torch.rand(count, 2) * 40], 1), torch.rand(count)
-
-
-def with_gradients(function, *inputs):
-    inputs = [tensor.clone().requires_grad_() for tensor in inputs]
-    output = function(*inputs)
-    return [output, *torch.autograd.grad(output.sin().sum(), inputs)]
 
 
 def nms(count, offset):
@@ -92,7 +73,7 @@ CASES = [
 ]
 
 
-@pytest.mark.skipif(not IS_COMPILED, reason="needs compiled mmcv: make test-classic")
+@needs_compiled
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0].__name__}{case[1:]}")
 def test_equal_to_compiled_mmcv(case):
     function, *arguments = case

@@ -16,9 +16,15 @@ from mmswin.compat.operators.focal_loss import (
     sigmoid_focal_loss_forward,
 )
 from mmswin.compat.operators.roi_align import roi_align_backward, roi_align_forward
+from mmswin.compat.operators.roi_align_rotated import (
+    roi_align_rotated_backward,
+    roi_align_rotated_forward,
+)
+from mmswin.compat.operators.rotated_boxes import box_iou_rotated, nms_rotated
 from mmswin.compat.operators.suppression import nms, softnms
 
 __all__ = [
+    "box_iou_rotated",
     "deform_conv_backward_input",
     "deform_conv_backward_parameters",
     "deform_conv_forward",
@@ -29,8 +35,11 @@ __all__ = [
     "ms_deform_attn_backward",
     "ms_deform_attn_forward",
     "nms",
+    "nms_rotated",
     "roi_align_backward",
     "roi_align_forward",
+    "roi_align_rotated_backward",
+    "roi_align_rotated_forward",
     "sigmoid_focal_loss_backward",
     "sigmoid_focal_loss_forward",
     "softnms",
