@@ -27,7 +27,10 @@ DATASETS = Registry(
     "dataset", parent=ROOT_DATASETS, scope="mmswin", locations=["mmswin.cls", "mmswin.data.listed"]
 )
 TRANSFORMS = Registry(
-    "transform", parent=ROOT_TRANSFORMS, scope="mmswin", locations=["mmswin.data.transforms"]
+    "transform",
+    parent=ROOT_TRANSFORMS,
+    scope="mmswin",
+    locations=["mmswin.data.transforms", "mmswin.data.turning"],
 )
 METRICS = Registry("metric", parent=ROOT_METRICS, scope="mmswin", locations=["mmswin.det.metric"])
 HOOKS = Registry(

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mmswin.config.adaptation.options import Norm, Normalize
+from mmswin.config.adaptation.options import Augment, Norm, Normalize
 from mmswin.data.options import Crowds, DrawnOn, Layout, SplitBy, WrongSizes, data_folder
 
 _READING, _ADAPTING = "Reading the data", "Adapting the config to the data"
@@ -73,6 +73,7 @@ _FLAGS = {
     "zoom": _adapt(
         float, "Show images so many times larger than the config does.", metavar="TIMES"
     ),
+    "augment": _adapt(Augment, "Train on random quarter turns and flips too."),
     "norm": _adapt(Norm, "The heads' norm. Default: group at one image a step."),
     "boxes_only": _adapt(bool, "Drop or keep a detector's mask head.", "--boxes-only/--with-masks"),
     "keep_empty": _adapt(bool, "Train a detector on images without objects too.", "--keep-empty"),

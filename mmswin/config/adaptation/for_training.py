@@ -7,7 +7,7 @@ from typing import Any
 from mmengine.dist import get_world_size
 
 from mmswin.config import overrides, parts
-from mmswin.config.adaptation import capacity, heads, inputs, schedule, sizes, sources
+from mmswin.config.adaptation import capacity, heads, inputs, schedule, sizes, sources, turns
 from mmswin.config.adaptation.options import AdaptOptions, Norm
 from mmswin.config.text import ReadableConfig, saved_path, wrapped
 from mmswin.config.total_batch import take_recipe_batch
@@ -55,6 +55,8 @@ def adapt(
             cfg, dataset
         )
         _point_at_splits(cfg, dataset)
+        if options.augment:
+            turns.augment(cfg, findings)
         capacity.fit(cfg, dataset, dataset.samples, cfg_options, is_trained=False)
         images = _filter_empty_images(cfg, dataset, options)
         schedule.fit_schedule(cfg, recipe, images, options, cfg_options.keys(), findings)

@@ -10,6 +10,10 @@ from mmswin.data.options import as_list, flag, plain_choice, plain_number
 from mmswin.errors import ArgumentError
 
 
+class Augment(str, Enum):
+    TURNS = "turns"
+
+
 class Norm(str, Enum):
     CONFIG = "config"
     GROUP = "group"
@@ -27,7 +31,7 @@ class Split(str, Enum):
     ALL = "all"
 
 
-_CHOICES: dict[str, type[Enum]] = {"norm": Norm, "normalize": Normalize}
+_CHOICES: dict[str, type[Enum]] = {"augment": Augment, "norm": Norm, "normalize": Normalize}
 _LEAST = {"batch_size": 1, "epochs": 1, "steps": 1, "warmup": 0}
 
 
@@ -41,6 +45,7 @@ class AdaptOptions:
     lr: float | None = None
     warmup: int | None = None
     zoom: float | None = None
+    augment: str | None = None
     norm: str | None = None
     boxes_only: bool | None = None
     keep_empty: bool | None = None
