@@ -64,7 +64,7 @@ def load(
 
 
 def train(
-    config: PathLike,
+    config: PathLike | None = None,
     data: PathLike | None = None,
     *,
     work_dir: PathLike | None = None,
@@ -82,18 +82,19 @@ def train(
 ) -> Any:
     """``mmswin train``, with its flags as keywords: ``steps=500``, ``classes=['cat', 'dog']``.
 
+    Without a ``config``, the fine-tuning recipe for the data's task is trained.
     Returns the ``Model`` that ``load`` gives for the work folder. It is None after a dry run, if
     no checkpoint was saved, and in all but the first of several processes.
     """
     with _as_library():
-        if not isinstance(config, str | os.PathLike):
+        if not isinstance(config, str | os.PathLike | None):
             raise ArgumentError(
                 "config is a file or a shipped name. Dump a Config to a file first."
             )
         groups = ReadOptions, AdaptOptions
         folder, reading, adapting = _with_data(data, options, groups, skip_bad=skip_bad or None)
         cfg = planning.plan_and_train(
-            os.fspath(config),
+            None if config is None else os.fspath(config),
             folder,
             reading,
             adapting,

@@ -30,11 +30,14 @@ TRANSFORMS = Registry(
     "transform",
     parent=ROOT_TRANSFORMS,
     scope="mmswin",
-    locations=["mmswin.data.transforms", "mmswin.data.turning"],
+    locations=["mmswin.data.transforms", "mmswin.data.turning", "mmswin.data.crops"],
 )
 METRICS = Registry("metric", parent=ROOT_METRICS, scope="mmswin", locations=["mmswin.det.metric"])
 HOOKS = Registry(
-    "hook", parent=ROOT_HOOKS, scope="mmswin", locations=["mmswin.runs.hooks.checkpoint"]
+    "hook",
+    parent=ROOT_HOOKS,
+    scope="mmswin",
+    locations=["mmswin.runs.hooks.checkpoint", "mmswin.runs.hooks.heads"],
 )
 LOOPS = Registry("loop", parent=ROOT_LOOPS, scope="mmswin", locations=["mmswin.runs.loops"])
 MODEL_WRAPPERS = Registry(

@@ -65,6 +65,15 @@ _FLAGS = {
     "val_fraction": _read(float, "How much to hold out. Default: 0.2.", metavar="SHARE"),
     "split_by": _read(SplitBy, "Hold out random images, or the last by name."),
     "split_seed": _read(int, "Another random split.", metavar="N"),
+    "weights": _adapt(
+        str,
+        "Start from this backbone or whole model: a work folder, checkpoint, URL, Hub id or "
+        "shipped config's name, or `none`. Classes are matched by name.",
+        metavar="SOURCE",
+    ),
+    "freeze": _adapt(int, "Keep the backbone's first N stages as they are.", metavar="N", min=0),
+    "crop": _adapt(int, "Train on squares of this side.", metavar="PIXELS"),
+    "head_width": _adapt(int, "The channels of the neck and heads.", metavar="N"),
     "batch_size": _adapt(int, "Images a step, on each GPU.", metavar="N", min=1),
     "epochs": _adapt(int, "Stretch the schedule to so many epochs.", metavar="N", min=1),
     "steps": _adapt(int, "Stretch the schedule to so many steps.", metavar="N", min=1),

@@ -7,9 +7,11 @@ from typing import Any
 from mmengine.registry import DATASETS
 
 from mmswin.data import imagenet
+from mmswin.data.options import Task
 from mmswin.settings import Settings, kind, nested, nested_dicts
 
 SPLITS = ("train", "val", "test")
+TASKS = {"mmdet": Task.DETECTION, "mmseg": Task.SEGMENTATION, "mmpretrain": Task.CLASSIFICATION}
 RECORD = "adapted_to"  # the key by which a generated config knows its data
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from mmengine.config import Config
 
+from mmswin.errors import ArgumentError
 from mmswin.settings import Settings, kind
 
 # A scheduler's settings that count steps or epochs, and those that are learning rates.
@@ -90,6 +91,36 @@ def stretch_intervals(cfg: Config, factor: float, *, also_epochs: bool) -> None:
             # "Every epoch" stays so, and an interval below 1 means "never".
             if settings.get(interval, 0) > (1 if in_epochs else 0):
                 _stretch(settings, factor, interval)
+
+
+def count_steps(cfg: Config, steps: int, per_epoch: int) -> None:
+    """Make a loop that counts epochs stop after ``steps``. The caller moves its schedulers."""
+    for hook in cfg.get("custom_hooks") or ():
+        if any("epoch" in key and hook[key] is not False for key in hook):
+            raise ArgumentError(
+                f"{kind(hook)} acts at certain epochs, of {per_epoch:,} steps here. Use --epochs."
+            )
+    loop, hooks = cfg.train_cfg, cfg.setdefault("default_hooks", {})
+    for key in ("max_epochs", "by_epoch"):
+        loop.pop(key, None)
+    loop.update(
+        type="IterBasedTrainLoop", max_iters=steps, val_interval=loop.get("val_interval", 1)
+    )
+    _stretch(loop, per_epoch, "val_interval", "dynamic_intervals")
+    if "val_begin" in loop:
+        loop["val_begin"] = min(loop["val_begin"] * per_epoch, steps)
+    saving = hooks.setdefault("checkpoint", {"type": "CheckpointHook", "interval": 1})
+    if saving and saving.get("by_epoch", True):
+        saving["by_epoch"] = False
+        _stretch(
+            saving, per_epoch if saving.get("interval", -1) > 0 else 1, "interval", "save_begin"
+        )
+    if hooks.get("logger"):
+        hooks["logger"]["log_metric_by_epoch"] = False
+    cfg.log_processor = {**(cfg.get("log_processor") or {}), "by_epoch": False}
+    if kind(sampler := cfg.train_dataloader.get("sampler") or {}) == "DefaultSampler":
+        sampler["type"] = "InfiniteSampler"
+        sampler.pop("round_up", None)
 
 
 def stretched(count: Any, factor: float) -> Any:

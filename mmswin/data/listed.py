@@ -11,3 +11,7 @@ class ListedPairs(BaseDataset):
 
     mmseg's own data sets find a mask by its image's name, and allow one suffix for each.
     """
+
+    def get_cat_ids(self, idx: int) -> list[int]:
+        """The labels in a mask, by which ``ClassBalancedDataset`` repeats images."""
+        return self.get_data_info(idx).get("labels", [])

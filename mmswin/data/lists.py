@@ -56,11 +56,14 @@ def _plain(dataset: Dataset, samples: Sequence[Sample]) -> Iterator[str]:
     def entry(sample: Sample) -> dict[str, Any]:
         if sample.label is not None:
             return {"img_path": sample.file, "gt_label": labels[sample.label]}
+        present = sorted(labels[name] for name in sample.mask_pixels if name in labels)
+        image = {"img_path": sample.file, "labels": present}
         if sample.mask is None:
-            return {"img_path": sample.file, "seg_outlines": strokes_of(dataset, sample)}
+            return image | {"seg_outlines": strokes_of(dataset, sample)}
         turn = {"seg_map_orientation": sample.label_orientation}
-        paths = {"img_path": sample.file, "seg_map_path": sample.mask}
-        return paths if sample.label_orientation == 1 else paths | turn
+        return (
+            image | {"seg_map_path": sample.mask} | (turn if sample.label_orientation != 1 else {})
+        )
 
     return _json(metainfo={"classes": dataset.classes}, data_list=map(entry, samples))
 

@@ -79,6 +79,8 @@ class Crowds(str, Enum):
     TRAIN = "train"
 
 
+# Flags of ``train`` that also serve the data that a config names itself.
+_ANY_DATA = ("weights", "freeze", "crop", "head_width", "steps", "epochs")
 PATH_FLAGS = ("annotations", "image_dir", "mask_dir", "label_dir")
 _CHOICES: dict[str, type[Enum]] = {
     "layout": Layout,
@@ -151,7 +153,9 @@ def data_folder(data: _Path | None, keywords: dict[str, Any]) -> Path | None:
     A YOLO YAML stands for its folder, as in Ultralytics, and is added to them as ``annotations``.
     """
     if data is None:
-        for name in (name for name, value in keywords.items() if value is not None):
+        for name in (
+            n for n, value in keywords.items() if value is not None and n not in _ANY_DATA
+        ):
             given = (
                 "--with-masks" if (name, keywords[name]) == ("boxes_only", False) else flag(name)
             )

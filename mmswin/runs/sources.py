@@ -32,7 +32,7 @@ def find_model(
         apply_options(cfg, dict(options))
     elif config is not None:
         cfg = load_config(os.fspath(config), options)
-    checkpoint = read_checkpoint(_weights_in(source))
+    checkpoint = read_checkpoint(weights_in(source))
     if config is not None:
         return checkpoint, cfg
     own = described_config(checkpoint.meta, checkpoint.name) or classifier_config(checkpoint)
@@ -47,7 +47,8 @@ def find_model(
     return checkpoint, own
 
 
-def _weights_in(source: Source) -> Source:
+def weights_in(source: Source) -> Source:
+    """A work folder stands for its best checkpoint."""
     path = Path(source).expanduser()
     if path.is_dir():
         found = work_folder.best_checkpoint(path)

@@ -82,7 +82,7 @@ def load_trained(
     )
     with DefaultScope.overwrite_default_scope(cfg.get("default_scope") or "mmengine"):
         with as_config_error(f"Cannot build {cfg.filename}"):
-            metainfo = _metainfo(meta, parts.dataset_metainfo(cfg))
+            metainfo = stored_metainfo(meta, parts.dataset_metainfo(cfg))
             if config is not None:
                 _fit_config(cfg, checkpoint, dict(run.settings), options)
             knows_scale = bool(run.images.count) or parts.RECORD in run.settings
@@ -113,7 +113,7 @@ def _images_in_comment(text: object) -> TrainingImages:
     return TrainingImages((int(found[2]), int(found[1])) if found else None)
 
 
-def _metainfo(meta: Mapping[str, Any], configured: Settings) -> Settings:
+def stored_metainfo(meta: Mapping[str, Any], configured: Settings) -> Settings:
     """The checkpoint knows best what its classes are. Released ones may leave it to the config."""
     stored = meta.get("dataset_meta") or {"classes": meta.get("CLASSES")}
     if stored.get("classes") is None or not len(stored["classes"]):
@@ -150,4 +150,4 @@ def _other_class_count(checkpoint: Checkpoint, configured: int | None) -> int | 
     tensors = checkpoint.model_tensors().items()
     rows = {len(tensor) for name, tensor in tensors if "head" in name and tensor.ndim > 1}
     is_other = configured and rows.isdisjoint((configured, configured + 1))  # with a background
-    return len(_metainfo(checkpoint.meta, {})["classes"] or ()) if is_other else None
+    return len(stored_metainfo(checkpoint.meta, {})["classes"] or ()) if is_other else None

@@ -16,7 +16,15 @@ PANEL = "Run"
 
 @data_options.with_data_flags
 def command(
-    config: options.ConfigArgument,
+    config: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[CONFIG]",
+            help="A config file, or a name from `mmswin list`. Default: the fine-tuning recipe "
+            "for the data's task.",
+            show_default=False,
+        ),
+    ] = None,
     data: data_options.DataOption = None,
     work_dir: options.WorkDirOption = None,
     resume: Annotated[

@@ -7,7 +7,17 @@ from typing import Any
 from mmengine.dist import get_world_size
 
 from mmswin.config import overrides, parts
-from mmswin.config.adaptation import capacity, heads, inputs, schedule, sizes, sources, turns
+from mmswin.config.adaptation import (
+    capacity,
+    heads,
+    inputs,
+    recipe,
+    schedule,
+    sizes,
+    sources,
+    tuning,
+    turns,
+)
 from mmswin.config.adaptation.options import AdaptOptions, Norm
 from mmswin.config.text import ReadableConfig, saved_path, wrapped
 from mmswin.config.total_batch import take_recipe_batch
@@ -34,9 +44,9 @@ def adapt(
         raise ArgumentError(
             f"The new config would replace {cfg.filename}. Choose another --work-dir."
         )
-    zoomed = cfg.get(parts.RECORD, {}).get("zoom", 1) * (options.zoom or 1)
     cfg_options = take_recipe_batch(cfg, cfg_options)
-    recipe = schedule.Recipe.of(cfg)
+    written_for, fitting = schedule.Recipe.of(cfg), cfg.pop(recipe.KEY, None)
+    record = cfg.get(parts.RECORD, {})
     with (
         overrides.around_adapting(cfg, cfg_options),
         as_config_error(f"Cannot adapt {cfg.filename}"),
@@ -49,24 +59,34 @@ def adapt(
         _fit_masks(cfg, dataset, options)
         if removed := inputs.set_inputs(cfg, inputs.decide_inputs(cfg, dataset, options)):
             findings.decide("Augmentation", f"no {listed(removed)}: made for 8-bit colour")
+        if fitting:
+            recipe.fit_sizes(cfg, dataset)
         if options.zoom:
             sizes.zoom(cfg, options.zoom)
         (sizes.give_one_size if dataset.task == Task.CLASSIFICATION else sizes.describe)(
             cfg, dataset
         )
+        tuning.apply(cfg, options, findings, is_recipe=bool(fitting))
         _point_at_splits(cfg, dataset)
         if options.augment:
             turns.augment(cfg, findings)
         capacity.fit(cfg, dataset, dataset.samples, cfg_options, is_trained=False)
         images = _filter_empty_images(cfg, dataset, options)
-        schedule.fit_schedule(cfg, recipe, images, options, cfg_options.keys(), findings)
+        if fitting:
+            recipe.repeat_rare_classes(cfg, dataset)
+        if fitting and "train_cfg.max_iters" not in cfg_options:
+            options = recipe.with_length(cfg, dataset, options, fitting["effort"])
+        schedule.fit_schedule(cfg, written_for, images, options, cfg_options.keys(), findings)
         _fit_norm(cfg, options, findings)
     sources.name_pipelines(cfg)
     cfg[parts.RECORD] = {
         "fingerprint": list_files(folder).fingerprint(),
         "flags": reading.given(),
-        "zoom": zoomed,
+        "zoom": record.get("zoom", 1) * (options.zoom or 1),
     }
+    # What a test needs to turn the recipe into this model again.
+    changed = {"recipe": bool(fitting), "crop": options.crop, "head_width": options.head_width}
+    cfg[parts.RECORD].update({k: v for k in changed if (v := changed[k] or record.get(k))})
     title = (
         f"{shown(Path(cfg.filename).stem)}, adapted by `mmswin train --data {shown(dataset.root)}`."
     )

@@ -1,4 +1,4 @@
-"""Fitting a model's heads: their classes, whether they draw masks, and their norm."""
+"""Fitting a model's heads: their classes and width, whether they draw masks, and their norm."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ from mmengine.config import Config
 
 from mmswin.config import parts
 from mmswin.data.masks import IGNORED_LABEL
-from mmswin.errors import ConfigError
+from mmswin.errors import ArgumentError, ConfigError
 from mmswin.settings import Settings, kind, nested_dicts
 
 # A proposal network has one class whatever the data, and some backbones have an unused count.
@@ -17,6 +17,10 @@ _MASK_OPTIONS = ("interleaved", "mask_info_flow")  # HTC's
 _SEMANTIC_PARTS = ("semantic_head", "semantic_roi_extractor", "semantic_fusion")
 _BATCH_NORMS = ("BN", "BN1d", "BN2d", "SyncBN", "MMSyncBN")
 _MOST_GROUPS = 32
+_DETECTOR_WIDTHS = (
+    *("in_channels", "out_channels", "feat_channels", "point_feat_channels"),
+    *("conv_out_channels", "fc_out_channels"),
+)
 
 
 def _beyond_backbone(model: Any, skipped: tuple[str, ...] = ("backbone",)) -> list[Settings]:
@@ -59,6 +63,33 @@ def fitting_topk(topk: Any, count: int) -> tuple[int, ...]:
     return tuple(k for k in (topk if isinstance(topk, list | tuple) else [topk]) if k < count) or (
         1,
     )
+
+
+def width(cfg: Any) -> int | None:
+    """Of a detector's neck or a segmentor's decoder."""
+    model = cfg["model"]
+    key, part = (
+        ("out_channels", "neck") if "decode_head" not in model else ("channels", "decode_head")
+    )
+    widths = (each.get(key) for each in nested_dicts(model.get(part)))
+    return next((each for each in widths if isinstance(each, int)), None)
+
+
+def set_width(cfg: Config, channels: int) -> None:
+    """Every other width of the neck and heads keeps its ratio to that one."""
+    settings, before = _beyond_backbone(cfg.model), width(cfg)
+    has_attention = any(key in each for each in settings for key in ("embed_dims", "num_heads"))
+    if not before or has_attention or cfg.get("default_scope") == "mmpretrain":
+        raise ArgumentError(
+            f"--head-width is for convolutional necks and heads, and {cfg.filename} has others. "
+            "Change their sizes with --cfg-options."
+        )
+    for each in settings:
+        for key in ("channels",) if "decode_head" in cfg.model else _DETECTOR_WIDTHS:
+            if type(each.get(key)) is int:
+                each[key] = max(1, round(each[key] * channels / before))
+        if "num_groups" in each:
+            each["num_groups"] = math.gcd(each["num_groups"], max(1, channels // 4))
 
 
 def draws_masks(cfg: Any) -> bool:

@@ -13,7 +13,7 @@ from mmengine.config import Config
 from mmengine.hooks import Hook
 
 from mmswin.config import parts
-from mmswin.config.adaptation import capacity, heads, inputs, sizes
+from mmswin.config.adaptation import capacity, crops, heads, inputs, recipe, sizes
 from mmswin.data import imagenet
 from mmswin.errors import CheckpointError, as_config_error
 from mmswin.settings import kind, read_settings
@@ -41,6 +41,13 @@ def repeat_adaptation(cfg: Config, trained: Mapping[str, Any], count: int) -> No
     """Change a recipe as ``--data`` did for training. Only numbers come from the checkpoint."""
     heads.set_class_count(cfg, count)
     capacity.repeat(cfg, trained)
+    record = trained[parts.RECORD]
+    if (record.get("head_width") or record.get("recipe")) and (width := heads.width(trained)):
+        heads.set_width(cfg, width)
+    if recipe.KEY in cfg:
+        recipe.repeat(cfg, trained)
+    elif record.get("crop") and cfg.default_scope == "mmpretrain" and sizes.has_one_size(cfg):
+        crops.set_crop(cfg, record["crop"])
     if heads.semantic_branch(cfg) and not heads.semantic_branch(trained):
         heads.remove_semantic_branch(cfg)
     if heads.draws_masks(cfg) and not heads.draws_masks(trained):
@@ -51,7 +58,7 @@ def repeat_adaptation(cfg: Config, trained: Mapping[str, Any], count: int) -> No
     inputs.set_inputs(cfg, inputs.Inputs(then.reader) if then[1:] == now[1:] else then)
     size = sizes.tested_sizes(trained)
     if size != sizes.tested_sizes(cfg):
-        if (factor := trained[parts.RECORD].get("zoom", 1)) != 1:
+        if (factor := record.get("zoom", 1)) != 1:
             sizes.zoom(cfg, factor)
         elif cfg.default_scope == "mmpretrain" and not sizes.tested_sizes(cfg):
             parts.test_pipeline(cfg).insert(1, {"type": "Resize", "scale": tuple(size[0])})

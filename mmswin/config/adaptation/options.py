@@ -1,6 +1,7 @@
 """The user's answers to what adapting a config would otherwise decide."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -32,13 +33,25 @@ class Split(str, Enum):
 
 
 _CHOICES: dict[str, type[Enum]] = {"augment": Augment, "norm": Norm, "normalize": Normalize}
-_LEAST = {"batch_size": 1, "epochs": 1, "steps": 1, "warmup": 0}
+_LEAST = {
+    "batch_size": 1,
+    "epochs": 1,
+    "steps": 1,
+    "warmup": 0,
+    "freeze": 0,
+    "crop": 32,
+    "head_width": 8,
+}
 
 
 @dataclass(frozen=True)
 class AdaptOptions:
     """Each field is the flag of the same name, as text or a Python value. None leaves it open."""
 
+    weights: str | None = None
+    freeze: int | None = None
+    crop: int | None = None
+    head_width: int | None = None
     batch_size: int | None = None
     epochs: int | None = None
     steps: int | None = None
@@ -77,6 +90,10 @@ class AdaptOptions:
 def _plain(name: str, value: Any) -> Any:
     if name in _CHOICES:
         return plain_choice(name, value, _CHOICES[name])
+    if name == "weights":
+        if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+            raise ArgumentError(f"--weights takes a path, a name, a URL or 'none'; got {value!r}.")
+        return os.fspath(value)
     if name == "value_range":
         return ",".join(map(str, as_list(value)))
     if name in ("boxes_only", "keep_empty"):

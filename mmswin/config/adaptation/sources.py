@@ -9,7 +9,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmswin.config import parts
-from mmswin.config.adaptation import heads
+from mmswin.config.adaptation import heads, recipe
 from mmswin.data.colours import palette
 from mmswin.data.dataset import Dataset, Sample
 from mmswin.data.lists import write_list
@@ -20,12 +20,6 @@ from mmswin.errors import ArgumentError, ConfigError, DataError
 from mmswin.settings import Settings, kind, nested_dicts
 from mmswin.wording import counted, shown
 
-_TASKS = {"mmdet": Task.DETECTION, "mmseg": Task.SEGMENTATION, "mmpretrain": Task.CLASSIFICATION}
-_SUITED = {
-    Task.DETECTION: "a detector, such as cascade-mask-rcnn_swin-t_fpn_3x_coco",
-    Task.SEGMENTATION: "a segmentor, such as upernet_swin-t_160k_ade20k-512x512",
-    Task.CLASSIFICATION: "a classifier, such as vit-c4_patternnet-256x256",
-}
 _DATASETS = {
     Task.DETECTION: {"type": "CocoDataset", "data_prefix": {"img": ""}},
     Task.SEGMENTATION: {
@@ -48,11 +42,11 @@ _MASK_LOADER = "mmswin.LoadMaskAnnotations"
 
 def read_for(cfg: Config, folder: Path, options: ReadOptions, **arguments: Any) -> Dataset:
     """The data, with the labels that the config's task learns from."""
-    task = _TASKS.get(cfg.get("default_scope"))
+    task = parts.TASKS.get(cfg.get("default_scope"))
     if task is None or "backbone" not in cfg.model:
         raise ConfigError(
             f"--data adapts a model with a backbone, whose default_scope is one of "
-            f"{', '.join(_TASKS)}. {cfg.filename} is not one."
+            f"{', '.join(parts.TASKS)}. {cfg.filename} is not one."
         )
     loads_stuff = any(step.get("with_seg") for step in parts.steps(cfg, "LoadAnnotations"))
     needs_stuff = loads_stuff and not _can_leave_out_stuff(cfg)
@@ -68,7 +62,7 @@ def read_for(cfg: Config, folder: Path, options: ReadOptions, **arguments: Any) 
     except OtherTaskError as error:
         raise DataError(
             f"{error} {Path(cfg.filename).stem} needs labels for {task.value}. For this data, "
-            f"choose {_SUITED[error.found]}."
+            f"leave out CONFIG, or choose one such as {recipe.NAMES[error.found]}."
         ) from error
 
 

@@ -1,0 +1,117 @@
+"""What a fine-tuning recipe takes from the data: image size, crop, sampling and length."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from mmengine.config import Config
+
+from mmswin.config import parts, total_batch
+from mmswin.config.adaptation import crops, sizes
+from mmswin.config.adaptation.options import AdaptOptions
+from mmswin.data import scale
+from mmswin.data.dataset import Dataset
+from mmswin.data.options import Task
+from mmswin.settings import Settings, kind, nested_dicts
+from mmswin.wording import listed
+
+KEY = "fit_to_data"  # by which a config asks for all this
+NAMES = {
+    Task.DETECTION: "cascade-mask-rcnn_swin-t_fpn_finetune",
+    Task.SEGMENTATION: "upernet_swin-t_finetune",
+    Task.CLASSIFICATION: "swin-t_finetune",
+}
+
+_SIDE = 224  # of the images that the weights were pretrained on
+_LARGEST_CROP = 448
+_TYPICAL_OBJECT, _SMALL_OBJECT, _THIN_REGION = 96, 24, 8  # pixels that the model should see
+_MOST_ENLARGED = 2
+_RARE = 0.1  # the share of images below which a class's images are repeated
+_LEAST_EPOCHS, _LEAST_STEPS = 2, 100
+_LARGEST_WHOLE, _SLIDE = 2048**2, {"mode": "slide", "crop_size": (1024, 1024), "stride": (896, 896)}
+
+
+def fit_sizes(cfg: Config, dataset: Dataset) -> None:
+    """Show images as small as their labels allow, since time goes with the pixels."""
+    width, height = sizes.median_size(dataset)
+    if dataset.task == Task.CLASSIFICATION:
+        crops.set_crop(cfg, _SIDE // 2 if max(width, height) <= _SIDE // 2 else _SIDE)
+        return
+    measured = scale.measure(dataset)
+    if dataset.task == Task.DETECTION:
+        enough = max(_TYPICAL_OBJECT / measured.typical, _SMALL_OBJECT / measured.small)
+        # Enlarging adds no detail, and is worth its cost only where most objects are tiny.
+        factor = min(enough, max(1, _SMALL_OBJECT / measured.typical), _MOST_ENLARGED)
+    else:
+        factor = min(_THIN_REGION / measured.small, 1)
+    factor = max(factor, min(_SIDE / min(width, height), _MOST_ENLARGED))
+    if measured.is_in_pixels:
+        _resize_by(cfg, round(factor, 2))
+    else:  # up to twice as long as a typical image, the short side decides
+        box = 2 * round(factor * max(width, height)), round(factor * min(width, height))
+        for step in parts.steps(cfg, "Resize", "RandomResize"):
+            step["scale"] = box
+    needed = factor * measured.extent if dataset.task == Task.DETECTION else _SIDE
+    crops.set_crop(cfg, min(max(_SIDE, 32 * math.ceil(needed / 32)), _LARGEST_CROP))
+    if dataset.task == Task.SEGMENTATION and width * height * factor**2 > _LARGEST_WHOLE:
+        cfg.model.test_cfg = dict(_SLIDE)
+
+
+def _resize_by(cfg: Config, factor: float) -> None:
+    def resize(times: float) -> Settings:
+        return {"type": "Resize", "scale_factor": round(factor * times, 3), "keep_ratio": True}
+
+    for step in parts.steps(cfg, "Resize", "RandomResize"):
+        low, high = step.get("ratio_range", (1, 1))
+        step.clear()
+        if low == high:
+            step.update(resize(1))
+        else:  # mmcv has no random factor
+            choices = [[resize(low * (high / low) ** (n / 4))] for n in range(5)]
+            step.update(type="RandomChoice", transforms=choices)
+
+
+def repeat_rare_classes(cfg: Config, dataset: Dataset) -> None:
+    """LVIS's repeat factors. ``BalancedCrop`` then finds the class within an image."""
+    samples = dataset.split("train")
+    counts = Counter(name for sample in samples for name in sample.amounts())
+    # With many classes every one is in few images, and none is rarer than the others.
+    share = min(_RARE, max(counts.values()) / len(samples) / 2)
+    rare = [name for name in dataset.classes if 0 < counts[name] < share * len(samples)]
+    loader = cfg.train_dataloader
+    if rare and "dataset" not in loader.dataset:
+        wrapper = {"type": "ClassBalancedDataset", "oversample_thr": round(share, 5)}
+        loader.dataset = {**wrapper, "dataset": loader.dataset}
+        dataset.findings.decide("Rare classes", f"images with {listed(rare)} are shown more often")
+
+
+def with_length(
+    cfg: Config, dataset: Dataset, options: AdaptOptions, effort: float
+) -> AdaptOptions:
+    """Unless it is given, the length is ``effort`` images for the square root of the labels."""
+    if options.steps or options.epochs:
+        return options
+    samples = dataset.split("train")
+    labels: float = len(samples)
+    if dataset.task == Task.DETECTION:
+        labels = sum(len(sample.instances) for sample in samples)
+    elif dataset.task == Task.SEGMENTATION:  # each crop's worth of pixels counts as one
+        areas = (math.prod(sizes.tested_size(cfg, sample.header[:2])) for sample in samples)
+        labels = sum(areas) / _SIDE**2
+    images = max(effort * math.sqrt(labels), _LEAST_EPOCHS * len(samples))
+    steps = 10 * math.ceil(images / total_batch.step_batch(cfg, options.batch_size) / 10)
+    return replace(options, steps=max(steps, _LEAST_STEPS * total_batch.steps_per_update(cfg)))
+
+
+def repeat(cfg: Config, trained: Any) -> None:
+    """Give a recipe the test size of the model that was adapted from it."""
+    ours, theirs = (
+        [step for step in nested_dicts(parts.test_pipeline(each)) if kind(step) == "Resize"]
+        for each in (cfg, trained)
+    )
+    for step, other in zip(ours, theirs, strict=False):
+        step.pop("scale", None)
+        step.update({key: other[key] for key in ("scale", "scale_factor") if key in other})
+    if (trained["model"].get("test_cfg") or {}).get("mode") == "slide":
+        cfg.model.test_cfg = dict(_SLIDE)
