@@ -10,13 +10,39 @@ from typing import Any
 from mmengine.hooks import Hook
 from torch import Tensor, nn
 
+from mmswin.checkpoint import origins, resnet
 from mmswin.checkpoint.strict import learned_tensors, unwrapped
 from mmswin.errors import CheckpointError
-from mmswin.wording import shown
+from mmswin.wording import counted, shown
 
 
-def require_fit(backbone: nn.Module, offered: Mapping[str, Tensor], source: str) -> None:
-    """Named additions, such as deformable offsets or output norms, may be new. Nothing else may."""
+def require_fit(
+    backbone: nn.Module,
+    offered: Mapping[str, Tensor],
+    source: str,
+    config: Mapping[str, Any] | None = None,
+) -> None:
+    """Named additions, such as deformable offsets or output norms, may be new. Nothing else may.
+
+    ``config`` is that of the source's model folder.
+    """
+    offered, is_resnet = dict(offered), resnet.is_resnet(backbone)
+    if is_resnet:
+        resnet.rename(offered, "", backbone)
+    problem = _unfilled(backbone, offered) or (is_resnet and _left_over(backbone, offered))
+    if problem:
+        problem += ". Give the backbone the type, depth and groups of these weights"
+        if is_resnet and (found := resnet.arguments_for(offered)):
+            settings = ", ".join(f"{name}={value}" for name, value in found.items())
+            problem += f", which are a {'ResNeXt' if 'groups' in found else 'ResNet'}'s: {settings}"
+    elif is_resnet:
+        problem = resnet.hidden_misfit(backbone, config or {})
+    if problem:
+        name = type(backbone).__name__
+        raise CheckpointError(f"{shown(source)} does not fit this {name}: {problem}.")
+
+
+def _unfilled(backbone: nn.Module, offered: Mapping[str, Tensor]) -> str | None:
     tensors, misfits = learned_tensors(backbone), {}
     first = next(iter(tensors), "")
     for name, tensor in tensors.items():
@@ -28,13 +54,21 @@ def require_fit(backbone: nn.Module, offered: Mapping[str, Tensor], source: str)
             if not takes_other_bands:
                 shapes = list(tensor.shape), list(offered[name].shape)
                 misfits[name] = "of shape {} here and {} in the file".format(*shapes)
-    if misfits:
-        name, why = next(iter(misfits.items()))
-        raise CheckpointError(
-            f"{shown(source)} does not fit this {type(backbone).__name__}: {len(misfits):,} of its "
-            f"{len(tensors):,} tensors would stay random, such as {name}, {why}. Give the backbone "
-            "the type, depth and groups that the weights were trained with."
-        )
+    if not misfits:
+        return None
+    name, why = next(iter(misfits.items()))
+    amount = f"{len(misfits):,} of its {len(tensors):,} tensors"
+    return f"{amount} would stay random, such as {name}, {why}"
+
+
+def _left_over(backbone: nn.Module, offered: Mapping[str, Tensor]) -> str | None:
+    """A deeper ResNet's weights, or an SE-ResNet's, fill every tensor and still are another's."""
+    own = backbone.state_dict()
+    stages = tuple(f"{name}." for name, _ in backbone.named_children() if name.startswith("layer"))
+    left = [k for k in offered if k.startswith(stages) and k.endswith(".weight") and k not in own]
+    if not left:
+        return None
+    return f"its stages have no place for {counted(len(left), 'weight')}, such as {shown(left[0])}"
 
 
 def _is_addition(
@@ -59,15 +93,21 @@ class ForeignWeightsHook(Hook):
 
     def __init__(self) -> None:
         self._offered: dict[str, dict[str, Tensor]] = {}  # to each part where a load began
+        self._configs: dict[str, Mapping[str, Any]] = {}  # of the sources, likewise
         self._handles: list[Any] = []
 
     def before_run(self, runner: Any) -> None:
         for name, module in unwrapped(runner.model).get_submodule("backbone").named_modules():
             # By then the backbone has renamed and resized what it wants to.
-            watch = partial(self._note, name)
+            watch = partial(self._note, name, module)
             self._handles.append(module._register_load_state_dict_pre_hook(watch))
 
-    def _note(self, name: str, state: Mapping[str, Any], prefix: str, *_: Any) -> None:
+    def _note(
+        self, name: str, module: nn.Module, state: dict[str, Any], prefix: str, *_: Any
+    ) -> None:
+        if resnet.is_resnet(module):
+            resnet.rename(state, prefix, module)
+            self._configs[name] = origins.recall(state).config
         roots = (root for root in self._offered if not root or f"{name}.".startswith(f"{root}."))
         root = next(roots, name)
         inside = f"{name}.".removeprefix(f"{root}.").lstrip(".")
@@ -85,4 +125,5 @@ class ForeignWeightsHook(Hook):
             part = backbone.get_submodule(root)
             own = getattr(part, "init_cfg", None)
             named = own.get("checkpoint") if isinstance(own, Mapping) else None
-            require_fit(part, offered, named or runner.cfg.get("load_from") or "Its checkpoint")
+            source = named or runner.cfg.get("load_from") or "Its checkpoint"
+            require_fit(part, offered, source, self._configs.get(root))

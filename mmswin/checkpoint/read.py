@@ -41,6 +41,14 @@ class Checkpoint:
                 return tensors
         return flatten(self.content)
 
+    def normalisation(self) -> dict[str, Any] | None:
+        """A data preprocessor's settings for 8-bit images, if the source is timm's and says so."""
+        stated = self.config.get("pretrained_cfg") or {}
+        if not all(len(stated.get(key) or ()) == 3 for key in ("mean", "std")):
+            return None
+        scaled = {key: [round(255 * value, 4) for value in stated[key]] for key in ("mean", "std")}
+        return scaled | {"bgr_to_rgb": True}
+
 
 def flatten(value: Any, prefix: str = "", depth: int = 4) -> dict[str, Tensor]:
     """Every tensor in nested mappings, under its dotted path."""
@@ -117,6 +125,10 @@ def _locate(name: str, *, may_be_hub_id: bool) -> folders.Files:
         return folders.on_hub(name)
     neighbours = os.listdir(path.parent) if _is_listable(path.parent) else []
     raise UnavailableError(f"{name} does not exist.{did_you_mean(path.name, neighbours)}")
+
+
+def is_hub_id(name: str) -> bool:
+    return name.startswith(folders.HUB_PREFIXES) or _looks_like_hub_id(name)
 
 
 def _looks_like_hub_id(name: str) -> bool:

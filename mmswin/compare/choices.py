@@ -11,6 +11,7 @@ from mmswin.compare.swap import Weights
 from mmswin.errors import ArgumentError
 
 ORIGINAL = "original"  # the config's own backbone
+_MOST_SEEDS = 30  # a larger number is probably meant as a seed
 _CARRIED_OVER = ("model.backbone.in_channels", "model.backbone.with_cp")
 
 
@@ -28,13 +29,28 @@ def choose_backbones(names: str, files: Sequence[str], scratch: bool) -> dict[st
         name, _, file = text.partition("=")
         if not file or name not in chosen or name == ORIGINAL:
             raise ArgumentError(
-                f"--weights takes PRESET=FILE, for a preset among --backbones; got {text!r}."
+                f"--weights takes PRESET=SOURCE, for a preset among --backbones; got {text!r}."
             )
         require_checkpoint(file)
         # Absolute, so that a run can be continued from any folder.
         path = os.path.expanduser(file)
         chosen[name] = os.path.abspath(path) if os.path.exists(path) else file
     return chosen
+
+
+def choose_seeds(text: str | None, first: int) -> list[int]:
+    """``--seeds``: how many, counted on from ``first``, or else a list of them."""
+    words = [word.strip() for word in ("1" if text is None else text).split(",")]
+    if all(word.isdecimal() and len(word) <= 10 for word in words):
+        numbers = [int(word) for word in words]
+        if len(numbers) > 1 and len(set(numbers)) == len(numbers) and max(numbers) <= 2**31:
+            return numbers
+        if len(numbers) == 1 and 1 <= numbers[0] <= _MOST_SEEDS:
+            return list(range(first, first + numbers[0]))
+    raise ArgumentError(
+        f"--seeds takes a count from 1 to {_MOST_SEEDS}, or different seeds such as 0,1,7; got "
+        f"{text!r}."
+    )
 
 
 def require_shared(options: Mapping[str, Any]) -> None:

@@ -2,8 +2,9 @@
 
 import copy
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -15,7 +16,7 @@ from mmswin.compare import costs, plot, tables
 from mmswin.compare.choices import ORIGINAL
 from mmswin.compare.forward import Size
 from mmswin.compare.report import Report, Row, write_file
-from mmswin.compare.swap import Weights, drop_model_weights, inner_model, swap
+from mmswin.compare.swap import Weights, drop_model_weights, inner_model, starting_weights, swap
 from mmswin.compare.training import Trainings
 from mmswin.errors import ArgumentError, ConfigError, MMSwinError
 from mmswin.files import make_folder
@@ -97,17 +98,19 @@ class Comparison:
             else:
                 vars(self._rows[name]).update(figures)
 
-    def train(self, trainings: Trainings) -> None:
-        """Saves the results after each backbone."""
+    def train(self, trainings: Trainings, seeds: Sequence[int]) -> None:
+        """Every backbone gets one seed before any gets the next. Saves after each run."""
         for name in self._configs:
-            self._rows[name].metrics = trainings.finished(name) or {}
-        for name in self._configs:
-            if self._rows[name].metrics:
-                say(f"{name} is trained already.", err=True)
+            self._rows[name].take(trainings.finished(name))
+        for seed, name in product(seeds, self._configs):
+            row = self._rows[name]
+            if any(run.seed == seed for run in row.runs):
+                say(f"{name} is trained already with seed {seed}.", err=True)
                 continue
-            say(f"Training {name}.", err=True)
+            say(f"Training {name} with seed {seed}.", err=True)
             with self._recording_failure(name):
-                self._rows[name].metrics = trainings.train(name)
+                trainings.train(name, seed)
+                row.take(trainings.finished(name))
             self.save("results")
 
     def save(self, stem: str) -> list[Path]:
@@ -139,7 +142,7 @@ class Comparison:
             cfg.work_dir = f"{cfg.work_dir}_{name}"  # as a swap does
             if not weights:
                 row.notes = _from_scratch(cfg)
-        self._configs[name], row.weights = cfg, _starting_weights(cfg)
+        self._configs[name], row.weights = cfg, starting_weights(cfg)
 
     @contextmanager
     def _recording_failure(self, name: str) -> Iterator[None]:
@@ -154,15 +157,8 @@ class Comparison:
     def _fail(self, name: str, message: str) -> None:
         warn(f"{name} failed, and the others go on. {message}")
         row = self._rows[name]
-        row.error = f"{row.error} {message}" if row.error else message
-
-
-def _starting_weights(cfg: Config) -> str | None:
-    model = inner_model(cfg)
-    parts = nested_dicts([cfg.model.get("init_cfg"), model.get("init_cfg"), model["backbone"]])
-    named = [part.get("checkpoint") or part.get("pretrained") for part in parts]
-    found = next(filter(None, [cfg.get("load_from"), model.get("pretrained"), *named]), None)
-    return str(found) if found else None
+        if message not in (row.error or ""):  # as another seed's may be
+            row.error = f"{row.error} {message}" if row.error else message
 
 
 def _from_scratch(cfg: Config) -> list[str]:

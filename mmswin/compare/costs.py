@@ -28,7 +28,10 @@ _DETECTION_SIZE = Size(1280, 800)  # the paper's figures are for it
 
 def usual_size(cfg: Config) -> Size:
     """The size that the config tests at, in multiples of 32."""
-    steps = nested_dicts(cfg.get("test_dataloader") or cfg.get("val_dataloader"))
+    steps = list(nested_dicts(cfg.get("test_dataloader") or cfg.get("val_dataloader")))
+    for step in steps:
+        if "CenterCrop" in kind(step) and isinstance(side := step.get("crop_size"), int):
+            return Size(side, side)
     scales = [step.get("scale") for step in steps if "Resize" in kind(step)]
     crop = (parts.preprocessor(cfg) or {}).get("size")
     for scale in (*scales, crop and crop[::-1]):

@@ -30,6 +30,7 @@ def compare_backbones(
     *,
     train: bool,
     seed: int | None,
+    seeds: str | None,
     size: Size | None,
     timing: Plan | None,
     work_dir: Path | None,
@@ -41,6 +42,11 @@ def compare_backbones(
         raise ArgumentError(
             "compare runs in one process. For several GPUs, use --write-configs and `mmswin train`."
         )
+    if seeds is not None and not train:
+        raise ArgumentError("--seeds repeats the training. Give --train too.")
+    if seed is not None and "," in (seeds or ""):
+        raise ArgumentError("--seeds lists the seeds. Leave out --seed.")
+    choices.choose_seeds(seeds, 0)  # before the data is read
     changes = dict(cfg_options)
     choices.require_shared(changes)
     data_name = fitting.data.expanduser().resolve().name if fitting.data else None
@@ -53,9 +59,10 @@ def compare_backbones(
     if cfg.get("launcher"):  # a saved config names that of its own run
         cfg.launcher = "none"
     fitting.apply(cfg, changes, warn_of_batch=train)
+    own = cfg.get("randomness") or {}
+    all_seeds = choices.choose_seeds(seeds, (own.get("seed") or 0) if seed is None else seed)
     if train or seed is not None:
-        own = cfg.get("randomness") or {}
-        cfg.randomness = {**own, "seed": (own.get("seed") or 0) if seed is None else seed}
+        cfg.randomness = {**own, "seed": all_seeds[0]}
 
     comparison = Comparison(cfg, backbones, size)
     report = comparison.report
@@ -70,7 +77,7 @@ def compare_backbones(
             keep_earlier(report, earlier, trainings.finished)
         for warning in report.warnings():
             warn(warning)
-        comparison.train(trainings)
+        comparison.train(trainings, all_seeds)
     if is_saved:
         files += comparison.save(stem)
     return Compared(report, files)

@@ -40,11 +40,13 @@ def as_png(report: Report) -> bytes | None:
                     markersize=8,
                     fillstyle="none" if is_marked else "full",
                 )
+                if len(runs := row.scores(metric)) > 1:
+                    panel.plot([cost / unit] * len(runs), runs, f"C{index % 10}_-", linewidth=1)
         panel.set(xlabel=label, xlim=(0, 1.12 * panel.get_xlim()[1]))
         panel.grid(alpha=0.3)
     panels[0].set_ylabel(shown(short_name(metric)), parse_math=False)
     # At least a tenth of the best score, so that a tie does not look like a gap.
-    scores = [row.metrics[metric] for row in rows]
+    scores = [score for row in rows for score in (row.metrics[metric], *row.scores(metric))]
     low, high = min(scores), max(scores)
     half = max(0.65 * (high - low), 0.05 * abs(high)) or 0.05
     bottom = (low + high) / 2 - half

@@ -1,7 +1,7 @@
 """The backbones that can be swapped in by name, with the settings of the shipped recipes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mmswin.errors import ArgumentError, did_you_mean
@@ -29,6 +29,7 @@ class Preset:
         weights: The pretrained checkpoint, or None to train from scratch.
         normalisation: What those weights expect of the data preprocessor.
         segmentation: The preset that stands in for this one in mmseg.
+        hub: Its weights on the Hugging Face Hub, for a config whose own come from there.
     """
 
     name: str
@@ -36,6 +37,19 @@ class Preset:
     weights: str | None = None
     normalisation: Mapping[str, Any] = field(default_factory=lambda: IMAGENET)
     segmentation: "Preset | None" = None
+    hub: str | None = None
+
+    def for_toolbox(self, scope: str, from_hub: bool = False) -> "Preset":
+        """The preset as mmdet, mmseg or mmpretrain needs it."""
+        preset = self
+        # The Hub's ResNets have the plain stem.
+        if scope == "mmseg" and not (from_hub and self.hub and self.is_resnet):
+            preset = self.segmentation or self
+        backbone = dict(preset.backbone)
+        if scope == "mmpretrain" and "base_width" in backbone:
+            backbone["width_per_group"] = backbone.pop("base_width")
+        weights = self.hub if from_hub and self.hub else preset.weights
+        return replace(preset, backbone=backbone, weights=weights)
 
     @property
     def is_resnet(self) -> bool:
@@ -89,6 +103,26 @@ def _deit(arch: str, digest: str) -> Preset:
 _EQUIVARIANT = {"type": "mmswin.EquivariantSwin", "group": "D4"}
 _LIFTED = {**_EQUIVARIANT, "group": "D1", "lift": True, "output": "invariant"}
 _NARROW = {"stem_channels": 16, "base_channels": 16}
+# timm's copies of the authors' transformers, and its own ImageNet-1K ResNets.
+_HUB = {
+    "swin-t": "swin_tiny_patch4_window7_224.ms_in1k",
+    "swin-s": "swin_small_patch4_window7_224.ms_in1k",
+    "swin-b": "swin_base_patch4_window7_224.ms_in1k",
+    "swin-l": "swin_large_patch4_window7_224.ms_in22k",
+    "swinv2-t": "swinv2_tiny_window8_256.ms_in1k",
+    "swinv2-s": "swinv2_small_window8_256.ms_in1k",
+    "swinv2-b": "swinv2_base_window8_256.ms_in1k",
+    "swin-t-lifted-d1": "swin_tiny_patch4_window7_224.ms_in1k",
+    "r18": "resnet18.a1_in1k",
+    "r50": "resnet50.a1_in1k",
+    "r101": "resnet101.a1h_in1k",
+    "x50-32x4d": "resnext50_32x4d.a1h_in1k",
+    "x101-32x4d": "resnext101_32x4d.gluon_in1k",
+    "x101-64x4d": "resnext101_64x4d.c1_in1k",
+    "deit-t": "deit_tiny_patch16_224.fb_in1k",
+    "deit-s": "deit_small_patch16_224.fb_in1k",
+    "deit-b": "deit_base_patch16_224.fb_in1k",
+}
 _ALL = (
     *map(_swin_v1, ("tiny", "small", "base", "large")),
     *map(_swin_v2, ("tiny", "small", "base")),
@@ -114,6 +148,7 @@ _ALL = (
     ),
 )
 PRESETS = {preset.name: preset for preset in _ALL}
+PRESETS |= {name: replace(PRESETS[name], hub=f"timm/{model}") for name, model in _HUB.items()}
 
 
 def find_preset(name: str) -> Preset:

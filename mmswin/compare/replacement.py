@@ -1,15 +1,15 @@
 """Replacing a model's backbone, and refitting the parts that read its maps."""
 
 import copy
-import os
 from collections.abc import Mapping
 from typing import Any
 
 from mmengine.config import Config
-from torch import Tensor, nn
+from torch import nn
 
+from mmswin.checkpoint import resnet
 from mmswin.checkpoint.foreign import require_fit
-from mmswin.checkpoint.read import flatten, read_checkpoint
+from mmswin.checkpoint.read import Checkpoint
 from mmswin.compare import probe, widths
 from mmswin.compare.decay import fit_decay
 from mmswin.compare.presets import Preset
@@ -19,13 +19,22 @@ from mmswin.errors import MissingOperatorError
 from mmswin.settings import Settings, kind
 
 _PYRAMID_MAKERS = ("Feature2Pyramid", "MultiLevelNeck")
+_POOLING = {"type": "GlobalAveragePooling"}
 _RESNET_EXTENSIONS = ("dcn", "plugins", "conv_cfg", "sac", "multi_grid")
 
 
 def replace_backbone(
-    cfg: Config, model: Settings, preset: Preset, weights: str | None, arguments: Mapping[str, Any]
+    cfg: Config,
+    model: Settings,
+    preset: Preset,
+    weights: str | None,
+    checkpoint: Checkpoint | None,
+    arguments: Mapping[str, Any],
 ) -> list[str]:
-    """Change ``model``, which is ``cfg``'s or a part of it, and the optimiser. Returns notes."""
+    """Change ``model``, which is ``cfg``'s or a part of it, and the optimiser. Returns notes.
+
+    ``checkpoint`` is the content of ``weights``, if that has been read.
+    """
     before, scope = model["backbone"], cfg.default_scope
     # `--data` gives in_channels to any backbone, even one that has no such argument.
     rgb_backbone = {
@@ -33,10 +42,12 @@ def replace_backbone(
     }
     with refusing(f"its {kind(before)} and neck do not run, so what the heads get is unknown"):
         old = probe.build_empty(rgb_backbone)
-        old_maps, old_inputs = _maps({**model, "backbone": rgb_backbone}, old)
+        old_maps, old_inputs = (
+            ([], []) if scope == "mmpretrain" else _maps({**model, "backbone": rgb_backbone}, old)
+        )
     stages, notes = _stages(model, old_maps, preset, scope)
     # A transformer has parameters for each map, and DDP stops at any that gets no gradient.
-    if not preset.is_resnet:
+    if old_maps and not preset.is_resnet:
         skipped = widths.drop_skipped_maps(widths.first_neck(model) or {})
         stages, old_maps = stages._replace(used=stages.used[skipped:]), old_maps[skipped:]
         if not widths.reads_every_map(model, len(old_maps)):
@@ -44,19 +55,63 @@ def replace_backbone(
             notes.append("find_unused_parameters is on, since some of the maps go unread.")
 
     channels = arguments.get("in_channels", probe.input_channels(model))
-    defaults = _toolbox_defaults(preset, scope, is_all_pretrained=bool(weights) and channels == 3)
+    is_all_pretrained = bool(weights) and (channels == 3 or not preset.is_resnet)
+    defaults = _toolbox_defaults(preset, scope, is_all_pretrained)
     model["backbone"] = {
         **copy.deepcopy(dict(preset.backbone)),
         **{key: value for key, value in defaults.items() if key not in preset.backbone},
         **stage_arguments(preset, stages, scope),
         **({"in_channels": channels} if channels != 3 else {}),
-        **({"with_cp": True} if before.get("with_cp") else {}),
+        **_carried_over(before, preset, is_all_pretrained),
         **({"init_cfg": {"type": "Pretrained", "checkpoint": weights}} if weights else {}),
-        **arguments,
     }
+    if checkpoint:
+        resnet.fit_settings(model["backbone"], checkpoint)
+    model["backbone"].update(arguments)
     new = probe.build_empty(model["backbone"])
-    if preset.is_resnet and weights and os.path.exists(weights):  # training checks any other
-        require_fit(new, _as_mmengine_reads(weights), weights)
+    if preset.is_resnet and checkpoint:
+        require_fit(new, resnet.backbone_tensors(checkpoint), checkpoint.name, checkpoint.config)
+    if scope == "mmpretrain":
+        notes += _fit_classifier(model, new)
+    else:
+        _fit_readers(model, new, old_maps, old_inputs)
+
+    if extras := [
+        key for key in _RESNET_EXTENSIONS if before.get(key) and key not in model["backbone"]
+    ]:
+        notes.append(f"The old backbone's {' and '.join(extras)} went with it.")
+    if _is_frozen_on_purpose(before) and "frozen_stages" not in model["backbone"]:
+        frozen = before["frozen_stages"]
+        notes.append(f"The old backbone's frozen_stages={frozen} went with its weights.")
+    if preset.is_resnet and weights and channels != 3:
+        notes.append(f"The first convolution is not pretrained, since in_channels={channels}.")
+    if wrapper := cfg.get("optim_wrapper"):
+        notes += fit_decay(wrapper, "backbone", old, new)
+        if kind(wrapper.get("optimizer") or {}) == "SGD" and not preset.is_resnet:
+            notes.append("The config trains with SGD, which suits transformers less than AdamW.")
+    return notes
+
+
+def _carried_over(before: Settings, preset: Preset, is_all_pretrained: bool) -> Settings:
+    """The old backbone's settings that belong to the recipe."""
+    kept = ["with_cp"] if before.get("with_cp") else []
+    if is_all_pretrained and _is_frozen_on_purpose(before):
+        kept.append("frozen_stages")
+    if "arch" in before and all(before[k] == preset.backbone.get(k) for k in ("type", "arch")):
+        kept += ["drop_path_rate", "small_map"]  # tuned for this very model
+    return {key: before[key] for key in kept if key in before}
+
+
+def _is_frozen_on_purpose(backbone: Settings) -> bool:
+    """Detectors freeze a ResNet's first stage as a habit, which no Swin recipe shares."""
+    frozen, usual = backbone.get("frozen_stages"), 1 if "ResNe" in kind(backbone) else 0
+    return isinstance(frozen, int) and frozen > usual
+
+
+def _fit_readers(
+    model: Settings, new: nn.Module, old_maps: list[probe.Map], old_inputs: list[probe.Map]
+) -> None:
+    """Fit the neck and the heads of a detector or a segmentor."""
     new_maps, _ = _maps({**model, "neck": None}, new)
     if len(new_maps) != len(old_maps):
         raise CannotSwapError(f"it reads {len(old_maps)} maps, and would get {len(new_maps)}")
@@ -67,26 +122,17 @@ def replace_backbone(
             _, new_inputs = _maps(model, new)
     widths.fit_heads(model, _widths(old_inputs), _widths(new_inputs))
 
-    if extras := [
-        key for key in _RESNET_EXTENSIONS if before.get(key) and key not in model["backbone"]
-    ]:
-        notes.append(f"The old backbone's {' and '.join(extras)} went with it.")
-    frozen, usual = before.get("frozen_stages"), 1 if "ResNe" in kind(before) else 0
-    if isinstance(frozen, int) and frozen > max(usual, model["backbone"].get("frozen_stages", -1)):
-        notes.append(f"The old backbone's frozen_stages={frozen} went with it.")
-    if preset.is_resnet and weights and channels != 3:
-        notes.append(f"The first convolution is not pretrained, since in_channels={channels}.")
-    if wrapper := cfg.get("optim_wrapper"):
-        notes += fit_decay(wrapper, "backbone", old, new)
-        if kind(wrapper.get("optimizer") or {}) == "SGD" and not preset.is_resnet:
-            notes.append("The config trains with SGD, which suits transformers less than AdamW.")
-    return notes
 
-
-def _as_mmengine_reads(weights: str) -> dict[str, Tensor]:
-    content = read_checkpoint(weights).content
-    saved = flatten(content.get("state_dict", content))
-    return {key.removeprefix("module."): tensor for key, tensor in saved.items()}
+def _fit_classifier(model: Settings, new: nn.Module) -> list[str]:
+    """Its head gets the mean of the last map, whatever it read before. Returns notes."""
+    if "in_channels" not in (head := model.get("head") or {}):
+        raise CannotSwapError("it has no model.head with in_channels")
+    (last,), _ = _maps({**model, "neck": None}, new)
+    head["in_channels"] = last.channels
+    if kind(widths.first_neck(model) or {}) == _POOLING["type"]:
+        return []
+    model["neck"] = dict(_POOLING)
+    return ["The head now reads the mean of the last map."]
 
 
 def _widths(maps: list[probe.Map]) -> list[int]:
@@ -113,6 +159,8 @@ def _stages(
     model: Settings, maps: list[probe.Map], preset: Preset, scope: str
 ) -> tuple[Stages, list[str]]:
     """The stages to use, and notes. A neck that only made a pyramid is removed from ``model``."""
+    if scope == "mmpretrain":
+        return Stages((3,)), []
     if scope == "mmseg" and len(maps) == 4 and len({each.stride for each in maps}) == 1:
         if kind(widths.first_neck(model) or {}) not in _PYRAMID_MAKERS:
             return Stages((0, 1, 2, 3)), ["The heads get a pyramid, not four maps of one size."]
@@ -137,6 +185,9 @@ def _stages(
 
 def _toolbox_defaults(preset: Preset, scope: str, is_all_pretrained: bool) -> Settings:
     """Detectors freeze a ResNet's first layers and statistics, which suits only pretrained ones."""
+    if scope == "mmpretrain":  # the authors' classifiers do not shift a map of one window
+        is_plain_swin = kind(preset.backbone).startswith("Swin")
+        return {"small_map": "shrink"} if is_plain_swin else {}
     if not preset.is_resnet:
         return {}
     if scope == "mmseg":

@@ -1,6 +1,7 @@
 """A comparison's figures, their caveats, and what it keeps of an earlier one in its folder."""
 
 import json
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,6 +17,12 @@ _TIMED_WITH = ("processor", "device", "threads", "repeats", "tf32")
 
 
 @dataclass
+class Run:
+    seed: int
+    metrics: dict[str, float]  # of its last validation
+
+
+@dataclass
 class Row:
     """One backbone. A figure is None until it has been measured."""
 
@@ -28,9 +35,22 @@ class Row:
     latency_seconds: float | None = None
     latency_spread: float | None = None  # the repeats' range over their median
     peak_bytes: int | None = None
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)  # the runs' mean
     notes: list[str] = field(default_factory=list)
     error: str | None = None
+    runs: list[Run] = field(default_factory=list)
+
+    def take(self, runs: list[Run]) -> None:
+        self.runs = runs
+        names = dict.fromkeys(name for run in runs for name in run.metrics)
+        self.metrics = {name: statistics.fmean(self.scores(name)) for name in names}
+
+    def scores(self, metric: str) -> list[float]:
+        return [run.metrics[metric] for run in self.runs if metric in run.metrics]
+
+    def deviation(self, metric: str) -> float | None:
+        """The sample standard deviation over the seeds, if there are several."""
+        return statistics.stdev(scores) if len(scores := self.scores(metric)) > 1 else None
 
 
 @dataclass
@@ -40,7 +60,7 @@ class Report:
     height: int
     rows: list[Row]
     data: str | None = None
-    seed: int | None = None  # None without training
+    seed: int | None = None  # the first; None without training
     machine: dict[str, Any] | None = None  # None without timing
 
     def headline_metrics(self) -> list[str]:
@@ -63,6 +83,17 @@ class Report:
             )
         return found
 
+    def ties(self) -> list[tuple[str, str, str]]:
+        """Each metric, its leader, and a backbone whose best seed reaches the leader's worst."""
+        found = []
+        for metric in self.headline_metrics():
+            rows = [row for row in self.rows if len(row.scores(metric)) > 1]
+            rows.sort(key=lambda row: -row.metrics[metric])
+            for other in rows[1:]:
+                if max(other.scores(metric)) >= min(rows[0].scores(metric)):
+                    found.append((metric, rows[0].backbone, other.backbone))
+        return found
+
 
 def read_report(folder: Path, stem: str) -> Report | None:
     """Refuses files of a report's names that are something else, as saving would replace them."""
@@ -72,7 +103,10 @@ def read_report(folder: Path, stem: str) -> Report | None:
     try:
         saved = json.loads(files[0].read_bytes())
         del saved["warnings"]
-        return Report(**saved | {"rows": [Row(**row) for row in saved["rows"]]})
+        rows = [Row(**row) for row in saved["rows"]]
+        for row, own in zip(rows, saved["rows"], strict=True):
+            row.runs = [Run(**run) for run in own.get("runs", ())]
+        return Report(**saved | {"rows": rows})
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise ArgumentError(
             f"{present[0]} would be replaced, and is no part of an earlier comparison. Move it, or "
@@ -81,7 +115,7 @@ def read_report(folder: Path, stem: str) -> Report | None:
 
 
 def keep_earlier(
-    report: Report, earlier: Report, finished: Callable[[str], dict[str, float] | None]
+    report: Report, earlier: Report, finished: Callable[[str], list[Run] | None]
 ) -> None:
     """Add the other backbones that were trained here, and any timings that still apply."""
     is_same_size = (report.width, report.height) == (earlier.width, earlier.height)
@@ -91,9 +125,10 @@ def keep_earlier(
     for old in earlier.rows:
         row = rows.get(old.backbone)
         if row is None:
-            if not (metrics := finished(old.backbone)):
+            if not (runs := finished(old.backbone)):
                 continue
-            row = replace(old, metrics=metrics, error=None)
+            row = replace(old, error=None)
+            row.take(runs)
             vars(row).update(dict.fromkeys(_TIMED))
             if not is_same_size:
                 row.flops = row.backbone_flops = None

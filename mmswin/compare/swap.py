@@ -1,4 +1,4 @@
-"""Putting another backbone into an mmdet or mmseg config."""
+"""Putting another backbone into an mmdet, mmseg or mmpretrain config."""
 
 import copy
 import os
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from mmengine.config import Config
 
 import mmswin.compat
+from mmswin.checkpoint.read import Checkpoint, is_hub_id, read_checkpoint
 from mmswin.compare import probe
-from mmswin.compare.presets import Preset, find_preset
+from mmswin.compare.presets import IMAGENET, Preset, find_preset
 from mmswin.compare.probe import CannotSwapError, cause_of
 from mmswin.compare.replacement import replace_backbone
 from mmswin.config import parts, toolboxes
@@ -21,7 +22,7 @@ from mmswin.settings import Settings, kind, nested_dicts
 from mmswin.wording import shown, warn
 
 Weights = bool | str | os.PathLike[str]
-_TOOLBOXES = ("mmdet", "mmseg")
+_TOOLBOXES = ("mmdet", "mmseg", "mmpretrain")
 # Means that are a convention of some weights, and cannot have been measured on data.
 _FLAT_MEANS = ({0}, {127.5}, {128})
 
@@ -38,7 +39,7 @@ def swap_backbone(
     pretrained: Weights = True,
     **arguments: Any,
 ) -> ReadableConfig:
-    """A copy of an mmdet or mmseg config with another backbone, ready to train or to ``dump``.
+    """A copy of a toolbox's config with another backbone, ready to train or to ``dump``.
 
     The neck and heads get maps at the same strides as before. Their input widths, the input
     normalisation and the exemptions from weight decay follow the backbone. Any other change is
@@ -47,7 +48,7 @@ def swap_backbone(
     Args:
         config: A file, a shipped config's name, or a loaded config, which is left as it is.
         preset: A name in ``PRESETS``, such as ``'swin-t'`` or ``'r50'``, or a ``Preset``.
-        pretrained: The preset's own weights, none, or a checkpoint's path or URL.
+        pretrained: The preset's own weights, none, or a file, folder, URL or Hub id.
         **arguments: For the backbone, in place of the preset's.
 
     Raises:
@@ -73,16 +74,17 @@ def swap(
     try:
         _require_swappable(cfg)
         toolboxes.require(cfg.default_scope)
-        if cfg.default_scope == "mmseg":
-            preset = preset.segmentation or preset
+        preset = preset.for_toolbox(cfg.default_scope, is_hub_id(starting_weights(cfg) or ""))
         with (
             probe.in_scope(cfg.default_scope),
             as_config_error(f"Cannot put {preset.name} into {source}"),
         ):
             weights = _weights(preset, pretrained)
-            notes = replace_backbone(cfg, inner_model(cfg), preset, weights, arguments or {})
+            given = None if isinstance(pretrained, bool) else _at_hand(weights)
+            notes = replace_backbone(cfg, inner_model(cfg), preset, weights, given, arguments or {})
             if probe.input_channels(inner_model(cfg)) == 3:
-                notes += _fit_normalisation(cfg, preset.normalisation)
+                stated = given.normalisation() if given else None
+                notes += _fit_normalisation(cfg, stated or preset.normalisation)
             notes += drop_model_weights(cfg)
             notes += _check(inner_model(cfg), inner_model(original))
     except CannotSwapError as reason:
@@ -113,11 +115,19 @@ def inner_model(cfg: Config) -> Settings:
     return model["detector"] if "type" in (model.get("detector") or {}) else model
 
 
+def starting_weights(cfg: Config) -> str | None:
+    model = inner_model(cfg)
+    holders = nested_dicts([cfg.model.get("init_cfg"), model.get("init_cfg"), model["backbone"]])
+    named = [part.get("checkpoint") or part.get("pretrained") for part in holders]
+    found = next(filter(None, [cfg.get("load_from"), model.get("pretrained"), *named]), None)
+    return str(found) if found else None
+
+
 def _require_swappable(cfg: Config) -> None:
     if cfg.get("default_scope") not in _TOOLBOXES:
         raise CannotSwapError(
-            f"its default_scope is {cfg.get('default_scope')!r}, and presets are for 'mmdet' and "
-            "'mmseg'"
+            f"its default_scope is {cfg.get('default_scope')!r}, and presets are for "
+            f"{', '.join(_TOOLBOXES)}"
         )
     inner = inner_model(cfg)
     if "type" not in (inner.get("backbone") or {}):
@@ -138,6 +148,12 @@ def _weights(preset: Preset, pretrained: Weights) -> str | None:
     return os.path.expanduser(pretrained)
 
 
+def _at_hand(weights: str | None) -> Checkpoint | None:
+    """A file, a folder or a Hub repository is read now. Training checks any other source."""
+    is_readable = weights and (os.path.exists(weights) or is_hub_id(weights))
+    return read_checkpoint(weights) if weights and is_readable else None
+
+
 def _fit_normalisation(cfg: Config, wanted: Mapping[str, Any]) -> list[str]:
     """Change the data preprocessor of a config for three channels. Returns notes."""
     outer = parts.preprocessor(cfg) or {}
@@ -145,15 +161,18 @@ def _fit_normalisation(cfg: Config, wanted: Mapping[str, Any]) -> list[str]:
     steps = nested_dicts(cfg.get("train_dataloader"))
     if not own or any(kind(step) == "Normalize" for step in steps):
         raise CannotSwapError("it does not leave normalising images to model.data_preprocessor")
+    order = "to_rgb" if cfg.default_scope == "mmpretrain" else "bgr_to_rgb"
+    wanted = {order if key == "bgr_to_rgb" else key: value for key, value in wanted.items()}
     if all(_plain(own.get(key)) == _plain(value) for key, value in wanted.items()):
         return []
-    is_rgb = own.get("bgr_to_rgb") and set(own.get("mean") or [0]) not in _FLAT_MEANS
+    is_rgb = own.get(order) and set(own.get("mean") or [0]) not in _FLAT_MEANS
     is_scaled = set(own.get("std") or [1]) != {1}  # SSD's weights take pixels only centred
-    if parts.RECORD in cfg and is_rgb and is_scaled:
+    is_measured = parts.RECORD in cfg and _plain(own.get("mean")) != IMAGENET["mean"]
+    if is_measured and is_rgb and is_scaled:
         return ["The mean and std stay those that `--data` chose."]
     own.pop("rgb_to_bgr", None)
     own.update(copy.deepcopy(dict(wanted)))
-    return ["The mean, std and channel order are now those of the preset."]
+    return ["The mean, std and channel order are now those of the new weights."]
 
 
 def _plain(value: Any) -> Any:

@@ -34,14 +34,17 @@ def as_markdown(report: Report) -> str:
 
 
 def as_csv(report: Report) -> str:
-    figures = [each.name for each in fields(Row) if each.name not in ("metrics", "notes", "error")]
+    apart = ("metrics", "notes", "error", "runs")
+    figures = [each.name for each in fields(Row) if each.name not in apart]
     metrics = list(dict.fromkeys(name for row in report.rows for name in row.metrics))
-    table: list[list[object]] = [[*figures, "width", "height", *metrics, "notes", "error"]]
+    spread = [name for name in metrics if any(len(row.scores(name)) > 1 for row in report.rows)]
+    headings = [*metrics, *(f"{name}_std" for name in spread), "notes", "error", "seeds"]
+    table: list[list[object]] = [[*figures, "width", "height", *headings]]
     for row in report.rows:
         notes = " ".join([*report.warnings(), *row.notes])
         own = [getattr(row, name) for name in figures]
-        scores = [row.metrics.get(name) for name in metrics]
-        table.append([*own, report.width, report.height, *scores, notes, row.error])
+        scores = [row.metrics.get(name) for name in metrics] + [*map(row.deviation, spread)]
+        table.append([*own, report.width, report.height, *scores, notes, row.error, _seeds(row)])
     text = io.StringIO()
     csv.writer(text).writerows([_not_a_formula(cell) for cell in cells] for cells in table)
     return text.getvalue()
@@ -63,11 +66,21 @@ def _cells(report: Report) -> list[list[str]]:
         "Peak MiB": ["" if r.peak_bytes is None else f"{r.peak_bytes / 2**20:,.0f}" for r in rows],
     }
     for name in report.headline_metrics():
-        scores = (row.metrics.get(name) for row in rows)
         label = short_name(name) if short_name(name) not in columns else name
-        columns[shown(label)] = ["" if score is None else f"{score:.4g}" for score in scores]
+        columns[shown(label)] = [_score(row, name) for row in rows]
     filled = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
     return [list(cells) for cells in zip(*filled, strict=True)]
+
+
+def _score(row: Row, metric: str) -> str:
+    if metric not in row.metrics:
+        return ""
+    deviation = row.deviation(metric)
+    return f"{row.metrics[metric]:.4g}" + ("" if deviation is None else f" ± {deviation:.2g}")
+
+
+def _seeds(row: Row) -> str:
+    return ", ".join(str(run.seed) for run in row.runs)
 
 
 def _weights(row: Row) -> str:
@@ -98,8 +111,9 @@ def _remarks(report: Report) -> list[str]:
             f"{machine['processor']}{threads}.{repeats * (machine['repeats'] > 1)}"
         )
     if any(row.metrics for row in report.rows):
-        data = f" on {shown(report.data)}" if report.data else ""
-        remarks.append(f"Metrics: the last validation of one run each{data}, seed {report.seed}.")
+        remarks += _about_metrics(report)
+        started = [f"{row.backbone}, {shown(row.weights)}" for row in report.rows if row.weights]
+        remarks += [f"Weights: {'; '.join(started)}."] * bool(started)
     remarks += report.warnings()
     for note in dict.fromkeys(note for row in report.rows for note in row.notes):
         names = ", ".join(row.backbone for row in report.rows if note in row.notes)
@@ -108,6 +122,23 @@ def _remarks(report: Report) -> list[str]:
         if row.error:
             remarks.append(f"{row.backbone} failed: {' '.join(row.error.split())}")
     return remarks
+
+
+def _about_metrics(report: Report) -> list[str]:
+    data = f" on {shown(report.data)}" if report.data else ""
+    rows = [row for row in report.rows if row.runs]
+    seeds = {_seeds(row) for row in rows} or {str(report.seed)}
+    if len(seeds) == 1 and all(len(row.runs) == 1 for row in rows):
+        return [f"Metrics: the last validation of one run each{data}, seed {seeds.pop()}."]
+    which = "; ".join(f"{_seeds(row)} for {row.backbone}" for row in rows)
+    return [
+        f"Metrics: the last validation{data}, as mean ± standard deviation over the seeds "
+        f"{which if len(seeds) > 1 else seeds.pop()}.",
+        *(
+            f"In {shown(short_name(metric))}, the runs of {leader} and {other} overlap."
+            for metric, leader, other in report.ties()
+        ),
+    ]
 
 
 def _escaped(text: str) -> str:

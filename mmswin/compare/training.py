@@ -1,9 +1,10 @@
-"""Training each backbone in a folder of its own, once, and only under the same settings."""
+"""Training each backbone and seed in its own folder, once, and only under the same settings."""
 
 import copy
 import gc
 import json
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 from mmengine.config import Config
 
-from mmswin.compare.report import write_file
+from mmswin.compare.report import Run, write_file
 from mmswin.errors import ArgumentError, RunError
 from mmswin.files import make_folder
 from mmswin.runs import evaluation, training
@@ -19,11 +20,15 @@ from mmswin.settings import Settings, differing_keys, flattened
 from mmswin.wording import listed, shown
 
 RECORD_FILE = "comparison.json"
+_SEED = "randomness.seed"
 _NO_EFFECT_ON_WEIGHTS = ("_workers", ".pin_memory", ".with_cp")
 
 
 class Trainings:
-    """The runs in a comparison's work folder. ``shared`` is the config before any swap."""
+    """The runs in a comparison's work folder. ``shared`` is the config before any swap.
+
+    A backbone's first run is in a folder of its name, and later ones in ``NAME_seedN``.
+    """
 
     def __init__(self, shared: Config, configs: Mapping[str, Config]) -> None:
         self._folder = Path(shared.work_dir)
@@ -37,24 +42,31 @@ class Trainings:
             record = _read(folder / RECORD_FILE) if folder.is_dir() else {}
             if not (record.get("metrics") or any(folder.glob("*.pth"))):
                 continue
-            if not record and folder.name in self._own:
+            name = _backbone_in(folder)
+            if not record and name in self._own:
                 raise ArgumentError(
                     f"{folder} holds a run that `mmswin compare` did not start. Choose another "
                     "--work-dir."
                 )
             if record:
                 _require_same(folder, record["shared"], self._shared)
-                _require_same(folder, record["own"], self._own.get(folder.name, record["own"]))
+                _require_same(folder, record["own"], self._own.get(name, record["own"]))
 
-    def finished(self, name: str) -> dict[str, float] | None:
-        """A run's final metrics, if it has them."""
-        return _read(self._folder / name / RECORD_FILE).get("metrics")
+    def finished(self, name: str) -> list[Run]:
+        """A backbone's runs that have their final metrics, by seed."""
+        folders = (each for each in self._folder.glob("*/") if _backbone_in(each) == name)
+        records = (_read(folder / RECORD_FILE) for folder in folders)
+        runs = (Run(_seed_of(each), each["metrics"]) for each in records if each.get("metrics"))
+        return sorted(runs, key=lambda run: run.seed)
 
-    def train(self, name: str) -> dict[str, float]:
+    def train(self, name: str, seed: int) -> None:
         folder = self._folder / name
+        if (first := _read(folder / RECORD_FILE)) and _seed_of(first) != seed:
+            folder = self._folder / f"{name}_seed{seed}"
         cfg = copy.deepcopy(self._configs[name])
-        cfg.work_dir = str(folder)
-        record = {"metrics": None, "shared": self._shared, "own": self._own[name]}
+        cfg.work_dir, cfg.randomness.seed = str(folder), seed
+        seeded = {_SEED: seed}
+        record = {"metrics": None, "shared": self._shared | seeded, "own": self._own[name] | seeded}
         make_folder(folder, "--work-dir")
         write_file(folder / RECORD_FILE, json.dumps(record, indent=1))
         try:
@@ -73,7 +85,6 @@ class Trainings:
                 f"in {folder}."
             )
         write_file(folder / RECORD_FILE, json.dumps(record | {"metrics": metrics}, indent=1))
-        return metrics
 
     def _settings(self, cfg: Config) -> Settings:
         """A config's settings without the work folder's path, so that the folder may move."""
@@ -85,11 +96,19 @@ class Trainings:
         }
 
 
+def _backbone_in(folder: Path) -> str:
+    return re.sub(r"_seed\d+$", "", folder.name)
+
+
+def _seed_of(record: Mapping[str, Any]) -> int:
+    return int(record["shared"][_SEED])
+
+
 def _require_same(folder: Path, then: Settings, now: Settings) -> None:
     changes = [
         f"{key} was {then.get(key, 'not set')} and is {now.get(key, 'not set')}"
         for key in differing_keys(then, now)
-        if not key.endswith(_NO_EFFECT_ON_WEIGHTS)
+        if key != _SEED and not key.endswith(_NO_EFFECT_ON_WEIGHTS)
     ]
     if changes:
         raise ArgumentError(
@@ -103,6 +122,7 @@ def _read(file: Path) -> dict[str, Any]:
         return {}
     try:
         record = json.loads(file.read_bytes())
+        _seed_of(record)
         return {key: record[key] for key in ("metrics", "shared", "own")}
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise ArgumentError(

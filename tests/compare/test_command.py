@@ -7,9 +7,10 @@ import pytest
 import torch
 from mmengine.registry import MODELS, DefaultScope
 from mmseg.models import EncoderDecoder
+from PIL import Image
 from torch.utils.flop_counter import FlopCounterMode
 
-from mmswin.compare.report import Report, Row, keep_earlier
+from mmswin.compare.report import Report, Row, Run, keep_earlier
 from mmswin.runs.config import load_config
 from tests.helpers import ROOT, quick_start
 
@@ -85,8 +86,30 @@ def test_training_is_alike_for_each_backbone_and_resumes(cli, scenes, monkeypatc
     assert list(csv.DictReader((folder / "results.csv").read_text().splitlines())) == table
 
     # Not even a newcomer to the folder may train under other settings.
-    assert "randomness.seed was 0 and is 1" in compare("r-micro", "--seed", 1, fails=True)
+    assert "optimizer.lr was" in compare("r-micro", "--lr", 0.5, fails=True)
     assert len(seen) == 12
+
+    # A second seed is added to the first, which is not trained again.
+    output = compare("x-micro", "--seeds", 2)
+    assert len(seen) == 16
+    assert not torch.equal(seen[12], seen[0])
+    assert "seeds 0 for swin-micro; 0, 1 for x-micro." in output
+    second = json.loads((folder / "x-micro_seed1/curves.json").read_text())["mIoU"][-1][1]
+    assert f"{(score + second) / 2:.4g} ± {abs(score - second) / 2**0.5:.2g}" in output
+
+
+@pytest.mark.slow
+def test_classifiers_are_compared(cli):
+    for name, level in (("dark", 40), ("light", 200)):
+        Path("data", name).mkdir(parents=True)
+        for index in range(5):
+            Image.new("RGB", (32, 32), (level + index,) * 3).save(f"data/{name}/{index}.png")
+    config = ROOT / "tests/stored/0.1.0/classifier/classifier.py"
+    flags = ("--train", "--no-timing", "--data", "data", "--epochs", 1, "--work-dir", "out")
+    assert "top1" in cli("compare", config, "--backbones", "x-micro", *flags)
+    saved = torch.load("out/x-micro/epoch_1.pth", weights_only=False)["state_dict"]
+    assert saved["head.fc.weight"].shape == (2, 512)
+    assert saved["backbone.layer1.0.conv2.weight"].shape[:2] == (32, 4)  # in 8 groups
 
 
 @pytest.mark.parametrize(
@@ -106,7 +129,7 @@ def test_earlier_costs_stay_only_where_they_apply(size, machine, flops, latencie
     ]
     report = Report("c", size, size, [Row("again", parameters=3, flops=40)], machine=machine)
     earlier = Report("c", 64, 64, before, machine={"threads": 1})
-    keep_earlier(report, earlier, {"trained": {"mIoU": 5.0}}.get)
+    keep_earlier(report, earlier, {"trained": [Run(0, {"mIoU": 5.0})]}.get)
     assert [row.backbone for row in report.rows] == ["trained", "again"]
     assert (report.rows[0].metrics, report.rows[0].flops) == ({"mIoU": 5.0}, flops)
     assert [row.latency_seconds for row in report.rows] == latencies
@@ -135,7 +158,10 @@ def test_one_refused_backbone_leaves_the_others(cli):
         ("--backbones resnet50", "There is no backbone preset 'resnet50'"),
         ("--backbones ,", "names nothing"),
         ("--backbones r50 --size 16", "at least 32 pixels"),
-        ("--backbones r50 --weights r101=a.pth", "PRESET=FILE"),
+        ("--backbones r50 --weights r101=a.pth", "PRESET=SOURCE"),
+        ("--backbones r50 --seeds 2", "Give --train too"),
+        ("--backbones r50 --train --seeds 0", "a count from 1"),
+        ("--backbones r50 --train --seeds 1,1", "different seeds"),
         ("--backbones r50 --weights r50=a.pth", "a.pth does not exist"),
         ("--backbones r50 --cfg-options model.backbone.depth=18", "would be lost"),
         ("--backbones r50 --epochs 3", "applies to --data"),

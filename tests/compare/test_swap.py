@@ -99,6 +99,11 @@ def test_a_swap_gives_the_toolboxes_own_model(before, preset, after):
         assert swapped.model.data_preprocessor[key] == expected.model.data_preprocessor[key]
 
 
+def test_a_swap_turns_one_classifier_into_the_other():
+    swapped = swap_backbone("swin-b_300e_in1k-224x224", "swin-t", pretrained=False)
+    assert swapped.model == load_config("swin-t_300e_in1k-224x224").model
+
+
 def test_exemptions_from_decay_keep_the_backbones_lower_rate():
     """mmdet lists them by hand, block by block."""
     swapped = swap_backbone(stock(MASK2FORMER.format("r50")), "swin-t")
@@ -137,14 +142,15 @@ def test_data_does_not_excuse_another_models_normalisation():
     assert swap_backbone(cfg, "r-micro").model.data_preprocessor.std == [58.395, 57.12, 57.375]
 
 
-def test_lost_freezing_and_rates_are_named(capsys):
+def test_freezing_stays_with_pretrained_weights_and_lost_rates_are_named(capsys):
     cfg = load_config(MICRO, {"model.backbone.frozen_stages": 2})
     cfg.optim_wrapper.paramwise_cfg.custom_keys |= {
         "backbone": {"lr_mult": 0.1},
         "backbone.stages.0": {"lr_mult": 0.01},
         "backbone.norm0": {"lr_mult": 0.1, "decay_mult": 0.0},
     }
-    swap_backbone(cfg, "r18")
+    assert swap_backbone(cfg, "r18").model.backbone.frozen_stages == 2
+    assert "frozen_stages" not in swap_backbone(cfg, "r18", pretrained=False).model.backbone
     said = capsys.readouterr().err
     assert "frozen_stages=2 went" in said
     assert "lr_mult of backbone.stages.0 went" in said
@@ -217,8 +223,8 @@ def test_a_fault_of_the_old_model_hides_no_fault_of_the_swap():
 def test_other_refusals():
     with pytest.raises(ConfigError, match="needs an EquivariantSwin"):
         swap_backbone("equivariant-upernet_swin-micro-d4_cpu_ade20k-128x128", "r-micro")
-    with pytest.raises(ConfigError, match="default_scope is 'mmpretrain'"):
-        swap_backbone(Config({"default_scope": "mmpretrain"}), "r50")
+    with pytest.raises(ConfigError, match="default_scope is 'mmpose'"):
+        swap_backbone(Config({"default_scope": "mmpose"}), "r50")
     with pytest.raises(ArgumentError, match="Did you mean 'swin-t'"):
         swap_backbone(MICRO, "Swin_T")
 

@@ -3,7 +3,7 @@ import io
 import json
 
 from mmswin.compare import plot, tables
-from mmswin.compare.report import Report, Row
+from mmswin.compare.report import Report, Row, Run
 
 
 def report(*rows, **settings):
@@ -25,7 +25,19 @@ def test_markdown_shows_the_headline_metrics_and_the_size():
     ]
     assert "1280 wide and 800 high" in lines[7]
     assert lines[8].endswith("seed 3.")
-    assert lines[9] == "- r50 failed: No memory."
+    assert lines[9:] == ["- Weights: swin-t, w.pth.", "- r50 failed: No memory."]
+
+
+def test_several_seeds_show_their_spread_and_which_gaps_lie_within_it():
+    rows = [measured(name) for name in ("swin-t", "r50", "r18")]
+    for row, scores in zip(rows, [(60, 62, 64), (55, 58, 61), (50, 51, 52)], strict=True):
+        row.take([Run(seed, {"mIoU": score}) for seed, score in enumerate(scores)])
+    text = tables.as_text(report(*rows))
+    assert all(cell in text for cell in ("62 ± 2\n", "58 ± 3\n", "51 ± 1\n", "seeds 0, 1, 2."))
+    assert "swin-t and r50 overlap" in text
+    assert "r18 overlap" not in text
+    saved = csv.DictReader(io.StringIO(tables.as_csv(report(*rows))))
+    assert [float(row["mIoU_std"]) for row in saved] == [2, 3, 1]
 
 
 def test_a_users_text_stays_text():

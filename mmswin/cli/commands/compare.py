@@ -44,11 +44,18 @@ def command(
     scratch: Annotated[bool, typer.Option("--scratch", help="No pretrained weights.")] = False,
     weights: Annotated[
         list[str] | None,
-        typer.Option(metavar="PRESET=FILE", help="Other pretrained weights. Repeat for several."),
+        typer.Option(
+            metavar="PRESET=SOURCE",
+            help="Other weights: a file, folder, URL or Hub id. Repeatable.",
+        ),
     ] = None,
     seed: Annotated[
         int | None,
         typer.Option(metavar="N", min=0, max=2**31, help="Default: the config's, or else 0."),
+    ] = None,
+    seeds: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Train with N seeds, or with `0,1,7`, and give the spread."),
     ] = None,
     amp: options.AmpOption = None,
     accumulate: Annotated[bool, typer.Option("--accumulate", help="As in `mmswin train`.")] = False,
@@ -75,7 +82,7 @@ def command(
     reading: ReadOptions,
     adapting: AdaptOptions,
 ) -> None:
-    """Put other backbones into an mmdet or mmseg config, and compare their cost and accuracy."""
+    """Put other backbones into a config, and compare their cost and accuracy."""
     import torch
 
     from mmswin.bench import machine
@@ -100,6 +107,7 @@ def command(
         Fitting(data, reading, adapting, skip_bad, accumulate, scale_lr, amp),
         train=train,
         seed=seed,
+        seeds=seeds,
         size=image,
         timing=plan if timing else None,
         work_dir=work_dir,
