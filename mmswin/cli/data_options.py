@@ -97,7 +97,8 @@ def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {
         name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
     }
-    names = [field.name for group in groups.values() for field in fields(group)]
+    # `compare` has a --weights of its own, for each backbone.
+    names = [f.name for group in groups.values() for f in fields(group) if f.name not in own]
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -106,7 +107,9 @@ def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
         data = "data" if "data" in own else "folder"
         arguments[data] = data_folder(arguments[data], given)
         for name, group in groups.items():
-            arguments[name] = group(**{field.name: given[field.name] for field in fields(group)})
+            arguments[name] = group(
+                **{field.name: given.get(field.name) for field in fields(group)}
+            )
         command(**arguments)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
