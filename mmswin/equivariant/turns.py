@@ -3,6 +3,7 @@
 A size is the (height, width) before the turn. A point is (x, y), from the top left corner.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -41,6 +42,20 @@ def turn_boxes(turn: Element, boxes: Tensor, size: Sequence[int]) -> Tensor:
         for axis, is_reversed in _sources(turn)
     ]
     return torch.stack(spans, dim=-1).flatten(1)
+
+
+def symmetric_starts(length: int, crop: int, stride: int) -> list[int]:
+    """Where crops start, at most ``stride`` apart, and the same from either end."""
+    span = max(length - crop, 0)
+    steps = math.ceil(span / stride)
+    steps += steps % 2 == 0 and span % 2 == 1  # no crop can lie in the very middle
+    half = [span * step // max(steps, 1) for step in range(steps // 2 + 1)]
+    starts = sorted({*half, *(span - start for start in half)})
+    # Rounding both halves outward can leave the middle gap one too wide.
+    middle = len(starts) // 2
+    if len(starts) % 2 == 0 and starts[middle] - starts[middle - 1] > stride:
+        starts = sorted({*starts, span // 2, span - span // 2})
+    return starts
 
 
 @cache

@@ -1,9 +1,11 @@
-"""The geometry of overlapping tiles."""
+"""The geometry of overlapping tiles. Nothing in it favours a side, so it turns with the image."""
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+from mmswin.equivariant.turns import symmetric_starts
 
 Size = tuple[int, int]  # height, width
 Box = Sequence[float]  # left, top, right, bottom
@@ -31,7 +33,10 @@ class Window(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A tile along one axis. Its core is the part that lies deeper in it than in any other."""
+    """A tile along one axis. Its core is the part that lies deeper in no other tile.
+
+    A pixel that lies equally deep in two tiles is in both cores.
+    """
 
     start: int
     stop: int
@@ -67,18 +72,15 @@ class Grid(NamedTuple):
             yield Window(column.start, row.start, column.stop, row.stop)
 
     def tile_at(self, x: float, y: float) -> Window:
-        """The tile whose core has this point."""
-        row, column = (
-            next((span for span in spans if at < span.core.stop), spans[-1])
-            for spans, at in ((self.rows, y), (self.columns, x))
-        )
+        """The tile that this point lies deepest in."""
+        row, column = _nearest(self.rows, y), _nearest(self.columns, x)
         return Window(column.start, row.start, column.stop, row.stop)
 
     def centred_on(self, box: Box) -> Window:
         """A window of a tile's size around a box, moved as needed to stay inside the image."""
         height, width = (min(self.side, length) for length in self.size)
-        left = min(max(round((box[0] + box[2] - width) / 2), 0), self.size[1] - width)
-        top = min(max(round((box[1] + box[3] - height) / 2), 0), self.size[0] - height)
+        left = _start_around((box[0] + box[2]) / 2, width, self.size[1])
+        top = _start_around((box[1] + box[3]) / 2, height, self.size[0])
         return Window(left, top, left + width, top + height)
 
     def is_clear(self, box: Box, tile: Window) -> bool:
@@ -93,13 +95,20 @@ class Grid(NamedTuple):
         )
 
     def _spans(self, length: int) -> list[Span]:
-        spare = length - self.side
-        if spare <= 0:
-            return [Span(0, length, range(length))]
-        steps = math.ceil(spare / (self.side - self.overlap))
-        starts = [step * spare // steps for step in range(steps + 1)]
-        seams = [0, *((a + b + self.side) // 2 for a, b in itertools.pairwise(starts)), length]
+        starts = symmetric_starts(length, self.side, self.side - self.overlap)
+        seams = [0, *((a + b + self.side) / 2 for a, b in itertools.pairwise(starts)), length]
         return [
-            Span(start, start + self.side, range(*core))
-            for start, core in zip(starts, itertools.pairwise(seams), strict=True)
+            Span(start, min(start + self.side, length), range(math.floor(low), math.ceil(high)))
+            for start, (low, high) in zip(starts, itertools.pairwise(seams), strict=True)
         ]
+
+
+def _nearest(spans: list[Span], at: float) -> Span:
+    return min(spans, key=lambda span: abs(span.start + span.stop - 2 * at))
+
+
+def _start_around(centre: float, side: int, length: int) -> int:
+    """Half a pixel is rounded toward the middle of the image."""
+    start = centre - side / 2
+    rounded = math.floor(start + 0.5) if centre < length / 2 else math.ceil(start - 0.5)
+    return min(max(rounded, 0), length - side)

@@ -1,4 +1,4 @@
-"""One list of objects from overlapping tiles, with none doubled and none cut.
+"""One map of labels from overlapping tiles, or one list of objects with none doubled or cut.
 
 Candidates from different tiles are one object if they agree where both tiles look. An object is
 reported as the best tile that saw all of it. If there is none, the detector looks again through a
@@ -24,6 +24,29 @@ class _Candidate(NamedTuple):
     found: Detection
     tile: Window
     is_cut: bool
+
+
+def join_labels(tiles: Iterable[np.ndarray], grid: Grid) -> Iterator[np.ndarray]:
+    """The image's labels from those of ``grid.tiles()``, in a band for each row of tiles.
+
+    A pixel in two cores gets the lower of its labels, since choosing a tile would favour a side.
+    """
+    tiles, rows = iter(tiles), grid.rows
+    shared = None  # with the row of tiles before
+    for row, below in zip(rows, [*rows[1:], None], strict=True):
+        cores: list[np.ndarray] = []
+        for column in grid.columns:
+            core = Window(column.core.start, row.core.start, column.core.stop, row.core.stop)
+            cores.append(next(tiles)[core.counted_from(column.start, row.start).slices])
+        band = np.full((len(row.core), grid.size[1]), np.iinfo(cores[0].dtype).max, cores[0].dtype)
+        if shared is not None:
+            band[: len(shared)] = shared
+        for column, labels in zip(grid.columns, cores, strict=True):
+            place = band[:, column.core.start : column.core.stop]
+            np.minimum(place, labels, out=place)
+        if below is not None:
+            band, shared = np.split(band, [below.core.start - row.core.start])
+        yield band
 
 
 def find_objects(

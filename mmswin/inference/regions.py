@@ -8,7 +8,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from mmswin.inference.grid import Grid, Size, Window
+from mmswin.inference.grid import Grid, Size
+from mmswin.inference.merging import join_labels
 
 
 def labels_in(sample: Any, size: Size, segmentor: Any) -> np.ndarray:
@@ -40,14 +41,9 @@ class LabelMap:
     """
 
     def __init__(self, tiles: Iterable[np.ndarray], grid: Grid) -> None:
-        self.size, tiles = grid.size, iter(tiles)
+        self.size = grid.size
         self._bands: list[np.ndarray | bytes] = []
-        for row in grid.rows:
-            cores = []
-            for column in grid.columns:
-                core = Window(column.core.start, row.core.start, column.core.stop, row.core.stop)
-                cores.append(next(tiles)[core.counted_from(column.start, row.start).slices])
-            band = np.hstack(cores)
+        for band in join_labels(tiles, grid):
             self.dtype = band.dtype
             self._bands.append(band if len(grid.rows) == 1 else zlib.compress(band.data, 1))
 

@@ -1,6 +1,5 @@
 """mmseg's segmentor, without the steps of inference that favour the top left corner."""
 
-import math
 from itertools import product
 from typing import Any
 
@@ -9,23 +8,10 @@ from torch import Tensor
 
 from mmswin.equivariant.swin import EquivariantSwin
 from mmswin.equivariant.swin.frames import frames_of
+from mmswin.equivariant.turns import symmetric_starts
 from mmswin.errors import ArgumentError
 from mmswin.registry import MODELS
 from mmswin.seg.heads import EquivariantHead
-
-
-def symmetric_starts(length: int, crop: int, stride: int) -> list[int]:
-    """Where crops start, at most ``stride`` apart, and the same from either end."""
-    span = max(length - crop, 0)
-    steps = math.ceil(span / stride)
-    steps += steps % 2 == 0 and span % 2 == 1  # no crop can lie in the very middle
-    half = [span * step // max(steps, 1) for step in range(steps // 2 + 1)]
-    starts = sorted({*half, *(span - start for start in half)})
-    # Rounding both halves outward can leave the middle gap one too wide.
-    middle = len(starts) // 2
-    if len(starts) % 2 == 0 and starts[middle] - starts[middle - 1] > stride:
-        starts = sorted({*starts, span // 2, span - span // 2})
-    return starts
 
 
 @MODELS.register_module()

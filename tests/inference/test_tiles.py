@@ -16,6 +16,7 @@ from mmswin.inference.masks import Mask
 from mmswin.inference.merging import find_objects
 from mmswin.inference.objects import Detection
 from mmswin.inference.regions import LabelMap, labels_in
+from tests.turns import GENERATORS, moved_boxes, odd_sizes
 
 sizes = st.tuples(st.integers(1, 200), st.integers(1, 200))
 
@@ -59,6 +60,41 @@ def test_every_pixel_is_labelled_by_the_tile_that_it_lies_deepest_in(size, side,
             assert span.stop - span.start == min(side, length)
             assert span.start == 0 or span.core.start - span.start >= grid.overlap // 2
             assert span.stop == length or span.stop - span.core.stop >= grid.overlap // 2
+
+
+@given(size=sizes, side=st.integers(32, 90), overlap=st.floats(0.05, 0.5))
+def test_the_labels_of_tiles_that_disagree_turn_with_the_image(size, side, overlap):
+    def labels(image):
+        grid = Grid(image.shape, side, round(side * overlap))
+        tiles = (np.full(tile.size, image[tile.slices].sum() % 251, "u1") for tile in grid.tiles())
+        return np.vstack(list(LabelMap(tiles, grid).bands()))
+
+    image = np.random.default_rng(0).integers(256, size=size)
+    for move in GENERATORS:
+        np.testing.assert_equal(labels(move(image)), move(labels(image)))
+
+
+@settings(max_examples=10)
+@given(seed=st.integers(0, 10**6), size=odd_sizes(70, 200))
+def test_the_objects_of_tiles_that_disagree_turn_with_the_image(seed, size):
+    def objects(numbers, noise):
+        def detect(tiles):
+            for tile, found in zip(tiles, perfect_detector(numbers)(tiles), strict=True):
+                doubt = noise[tile.slices].sum() % 1009 / 2000
+                yield [one._replace(score=one.score * (1 - doubt)) for one in found]
+
+        found = find_objects(detect, Grid(numbers.shape, 64, 16))
+        return [one.score for one in found], [one.box for one in found]
+
+    random, numbers = np.random.default_rng(seed), np.zeros(size, np.uint8)
+    for number in range(1, 12):
+        (top, left), (height, width) = random.integers(size), random.integers(4, 50, 2)
+        numbers[top : top + height, left : left + width] = number
+    noise = random.integers(256, size=size)
+    scores, boxes = objects(numbers, noise)
+    for move in GENERATORS:
+        expected = scores, moved_boxes(boxes, size, move).tolist()
+        assert objects(move(numbers), move(noise)) == expected
 
 
 @pytest.mark.parametrize("with_masks", [True, False])

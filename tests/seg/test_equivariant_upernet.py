@@ -16,9 +16,9 @@ from PIL import Image
 
 from mmswin.equivariant.groups import Group
 from mmswin.equivariant.measure import randomise
+from mmswin.equivariant.turns import symmetric_starts
 from mmswin.errors import ArgumentError
 from mmswin.runs.catalog import shipped_configs
-from mmswin.seg.segmentor import symmetric_starts
 from tests.equivariant.helpers import EXACT, error, generators, turned
 
 NAME = "equivariant-upernet_swin-micro-d4_cpu_ade20k-128x128"

@@ -55,7 +55,7 @@ def views_at(predictor: Predictor, raster: Raster, x: int, y: int) -> list[View]
             f"--at {x},{y} is outside {raster.origin}, where X runs from 0 to {width - 1} and Y "
             f"from 0 to {height - 1}."
         )
-    tile = raster.grid.tile_at(x, y)
+    tile = raster.grid.tile_at(x + 0.5, y + 0.5)
     given = raster.read(tile), raster.origin, raster.grid.scale
     scale, offset = predictor.pipeline.place(*given)
     offset = offset + scale * (tile.top, tile.left)
