@@ -158,7 +158,7 @@ class Model:
         image: AnyImage,
         score_thr: float = 0.3,
         tile: int | bool | None = None,
-        tta: bool | None = None,
+        tta: bool | str | None = None,
         **options: Any,
     ) -> Result:
         """For a path, a PIL image or an RGB array. ``PredictOptions`` explains all keywords."""
@@ -175,7 +175,7 @@ class Model:
         sources: AnyImage | Iterable[AnyImage],
         score_thr: float = 0.3,
         tile: int | bool | None = None,
-        tta: bool | None = None,
+        tta: bool | str | None = None,
         *,
         skip_bad: bool = False,
         **options: Any,
@@ -235,7 +235,7 @@ class Model:
         work_dir: PathLike | None = None,
         value_range: str | Sequence[float] | None = None,
         slide: bool = False,
-        tta: bool | None = None,
+        tta: bool | str | None = None,
         amp: str | bool | None = None,
         launcher: str = "auto",
         skip_bad: bool = False,
@@ -262,7 +262,7 @@ class Model:
                 .reader_arguments()
                 .get("value_range"),
                 slide=slide,
-                tta=bool(tta),
+                tta=PredictOptions(tta=tta).tta,
                 amp=_choice_or_auto(amp),
                 launcher=launcher,
                 device=self._device,
@@ -305,7 +305,7 @@ class Model:
         return f"<Model: {name} with {len(self.classes):,} classes, from {self.checkpoint}>"
 
     def _predictor(self, options: PredictOptions) -> Predictor:
-        key = repr((bool(options.tta), options.amp, options.reader_arguments()))
+        key = repr((options.tta or False, options.amp, options.reader_arguments()))
         if key not in self._predictors:
             self.module.eval()
             self._predictors[key] = Predictor(self._trained, options)

@@ -12,7 +12,7 @@ _COMMAND = r"`(?:mmswin|pip|conda) [^`]*`"
 _NUMBERS = r"-?\d+(?:\.\d+)?(?:,-?\d+(?:\.\d+)?)*"
 _CHOICES = (
     "all|train|val|test|cpu|none|float16|bfloat16|rescale|ignore|config|data|group|random|order|"
-    "coco|yolo|voc|labelme|dota|instances|masks|folders|csv|upright|stored"
+    "coco|yolo|voc|labelme|dota|instances|masks|folders|csv|upright|stored|turns"
 )
 _VALUE = (
     r"(?P<key>[\w.]+)=(?P<value>\[.*?\]|[^\s,;)]*[^\s,;).])"

@@ -24,7 +24,14 @@ Config = Annotated[
 Device = Annotated[
     str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")
 ]
-Tta = Annotated[bool, typer.Option("--tta", help="Merge several scales and flips.")]
+Tta = Annotated[
+    str | None,
+    typer.Option(
+        metavar="[turns]",
+        help="By itself: merge several scales and flips. `turns`: merge the eight quarter turns "
+        "and flips, so that results turn exactly as the image does.",
+    ),
+]
 Tile = Annotated[
     int | None,
     typer.Option(
@@ -51,6 +58,11 @@ ValueRange = Annotated[
         metavar="LO,HI", help="A deep image's values for 0 and 255. Default: as in training."
     ),
 ]
+
+
+def tta_keyword(flag: str | None) -> bool | str | None:
+    """``spell_out`` gives a bare ``--tta`` the value ``auto``."""
+    return flag == "auto" or flag
 
 
 def split_off_images(arguments: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:

@@ -41,6 +41,7 @@ LocalRankOption = Annotated[int, typer.Option("--local-rank", "--local_rank", hi
 
 _CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt")
 _DTYPE = re.compile(r"auto|half|b?f(loat|p)?\d+")  # wrong ones too, so that they are named
+_TURNS = re.compile(r"turns?", re.IGNORECASE)
 
 
 def spell_out(arguments: Sequence[str]) -> list[str]:
@@ -60,6 +61,8 @@ def spell_out(arguments: Sequence[str]) -> list[str]:
         spelled.append(argument)
         following = "".join(arguments[index + 1 : index + 2])
         if argument == "--amp" and not _DTYPE.fullmatch(following):
+            spelled.append("auto")
+        if argument == "--tta" and not _TURNS.fullmatch(following):
             spelled.append("auto")
         if argument == "--resume":
             is_run = following.endswith(_CHECKPOINT_SUFFIXES) or os.path.isdir(following)

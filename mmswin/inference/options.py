@@ -21,7 +21,8 @@ class PredictOptions:
             0 or False never tiles, and None tiles only where the image calls for it.
         tile_scale: Resize each tile by this; 1 is full resolution.
         tile_overlap: The least that a tile shares with the next, as a fraction of its side.
-        tta: Merge several scales and flips, as ``test`` does.
+        tta: As in ``test``. True merges several scales and flips. ``'turns'`` merges the eight
+            quarter turns and flips, so that the result turns exactly as the image does.
         amp: Mixed precision: True, ``'float16'`` or ``'bfloat16'``.
         bands: The bands to use, counted from 1. Default: those of the training data.
         value_range: The values of a deep image that become 0 and 255. Default: those of the
@@ -33,7 +34,7 @@ class PredictOptions:
     tile: int | bool | None = None
     tile_scale: float | None = None
     tile_overlap: float = 0.25
-    tta: bool | None = None
+    tta: bool | str | None = None
     amp: str | bool | None = None
     bands: str | Sequence[int] | None = None
     value_range: str | Sequence[float] | None = None
@@ -52,8 +53,8 @@ class PredictOptions:
             raise ArgumentError(f"--tile takes a whole number of pixels; got {self.tile!r}.")
         if self.tile == 0 and self.tile_scale is not None:
             raise ArgumentError("--tile 0 takes each image whole. Leave out --tile-scale.")
-        if self.tta not in (None, True, False):
-            raise ArgumentError(f"--tta is True or False; got {self.tta!r}.")
+        if self.tta not in (None, True, False, "turns"):
+            raise ArgumentError(f"--tta takes 'turns', or is just on or off; got {self.tta!r}.")
         self.reader_arguments()
 
     def reader_arguments(self) -> Settings:

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from itertools import cycle
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +13,8 @@ from mmengine.dataset import pseudo_collate
 from mmengine.registry import MODELS, DefaultScope
 
 from mmswin.config import parts
-from mmswin.config.adaptation import heads, views
+from mmswin.config.adaptation import heads, turns, views
+from mmswin.equivariant.turns import TURNS, turn_pixels, turn_size
 from mmswin.errors import ArgumentError, ConfigError, DataError, as_config_error
 from mmswin.inference.grid import Size, Window
 from mmswin.inference.objects import detections_in
@@ -51,7 +53,8 @@ class Predictor:
     def __init__(self, trained: TrainedModel, options: PredictOptions) -> None:
         self.trained, self.task, self.module = trained, trained.task, trained.module
         self._device = next(self.module.parameters()).device
-        cfg, self._augments = trained.cfg, bool(options.tta)
+        cfg, self._tta = trained.cfg, options.tta
+        self._turns = TURNS if self._tta == "turns" else TURNS[:1]
         trained.require_classes()
         if not parts.reads_files(cfg):
             first = next(map(kind, parts.test_pipeline(cfg)), "nothing")
@@ -66,7 +69,9 @@ class Predictor:
         ):
             self.pipeline = self._views = Pipeline(parts.test_pipeline(cfg), reading)
             self._model = self.module
-            if self._augments:
+            if self._tta == "turns":
+                self._model = MODELS.build({**turns.averager(cfg), "module": self.module})
+            elif self._tta:
                 views.complete(cfg := copy.deepcopy(cfg))
                 self._views = Pipeline(cfg.tta_pipeline)
                 self._model = MODELS.build({**cfg.tta_model, "module": self.module})
@@ -87,7 +92,8 @@ class Predictor:
     ) -> Prepared:
         """A ``scale`` replaces the pipeline's own resizing."""
         prepared = [
-            self._views.prepare(pixels, origin, self._scale_of(view, scale, tile.size), view)
+            self._views.prepare(turned, origin, self._scale_of(view, scale, tile.size), view)
+            for turned in (pixels, *(turn_pixels(turn, pixels) for turn in self._turns[1:]))
             for view in range(self._views.view_count)
         ]
         inputs = prepared[0]["inputs"]
@@ -99,15 +105,13 @@ class Predictor:
         if inputs.is_floating_point() and not inputs.isfinite().all():
             raise DataError(f"Cannot use {origin}: replace its NaN or infinite pixels by a number.")
         if size := self._reduced_size(tile.size, prepared, origin, scale is not None):
-            for view in prepared:
-                _ask_for_size(view["data_samples"], size)
+            for view, turn in zip(prepared, cycle(self._turns)):
+                _ask_for_size(view["data_samples"], turn_size(turn, size))
         return Prepared(prepared, tile, origin, score_thr)
 
     def run(self, batch: Sequence[Prepared]) -> list[Any]:
         """For each: its detections, its map of labels, or each class's score. All on the host."""
-        data = pseudo_collate(
-            [_by_key(one.views) if self._augments else one.views[0] for one in batch]
-        )
+        data = pseudo_collate([_by_key(one.views) if self._tta else one.views[0] for one in batch])
         precision = HalfLayers(self.module, self._dtype) if self._dtype else nullcontext()
         try:
             with torch.no_grad(), precision, tf32.like_convolutions(self._device):
@@ -155,7 +159,7 @@ class Predictor:
 
     def _scale_of(self, view: int, scale: float | None, size: Size) -> float | None:
         """A tile's views differ in scale as a whole image's would."""
-        if scale is None or not self._augments:
+        if scale is None or self._views is self.pipeline:
             return scale
         return scale * self._views.scale_for(size, view) / (self.pipeline.scale_for(size) or 1)
 
@@ -164,23 +168,26 @@ class Predictor:
     ) -> Size | None:
         """The size at which to ask for results that would not fit in memory at their own."""
         pixels, seen = math.prod(size), tuple(views[0]["inputs"].shape[1:])
+        if self._tta == "turns":  # a size that turns with the image, as a padded one need not
+            seen = _with_area(size, max(view["inputs"][0].numel() for view in views))
         if self.draws_masks:
             limits = [each.get("max_per_img") for each in nested_dicts(self.module.test_cfg)]
             affordable = max(_MASK_VALUES // ([100, *filter(None, limits)][-1]), math.prod(seen))
             if pixels > affordable:
-                height, width = (math.ceil(side * (affordable / pixels) ** 0.5) for side in size)
-                return height, width
+                return _with_area(size, affordable)
         elif self.task == SEGMENTATION:
             logits = pixels * self.module.out_channels
-            if self._augments and logits * len(views) > _LOGITS_OF_ALL_VIEWS:
+            keeps_all_views = self._tta and self._tta != "turns"
+            if keeps_all_views and logits * len(views) > _LOGITS_OF_ALL_VIEWS:
                 gigabytes = 4e-9 * logits * len(views)
                 raise DataError(
                     f"With --tta, the logits of {origin} would take {gigabytes:.0f} GB. "
                     "Cut it up with --tile, or leave out --tta."
                 )
-            is_plain = not self._augments and self.module.out_channels > 1
+            can_enlarge = not keeps_all_views and self.module.out_channels > 1
             # mmseg's argmax over an enlarged tile takes longer than the model.
-            if is_plain and (logits > _LOGITS or is_tile) and pixels > math.prod(seen):
+            is_costly = logits > _LOGITS or (is_tile and not self._tta)
+            if can_enlarge and is_costly and pixels > math.prod(seen):
                 return seen
         return None
 
@@ -211,6 +218,11 @@ class Predictor:
 
 def _by_key(views: list[dict[str, Any]]) -> dict[str, list[Any]]:
     return {key: [view[key] for view in views] for key in views[0]}
+
+
+def _with_area(size: Size, pixels: int) -> Size:
+    height, width = (math.ceil(side * (pixels / math.prod(size)) ** 0.5) for side in size)
+    return height, width
 
 
 def _ask_for_size(sample: Any, size: Size) -> None:

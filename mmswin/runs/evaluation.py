@@ -14,7 +14,7 @@ from mmengine.hooks import Hook
 from mmswin.checkpoint.read import require_checkpoint
 from mmswin.checkpoint.strict import StrictLoadHook, unwrapped
 from mmswin.config import described, parts, readers
-from mmswin.config.adaptation import for_testing, mismatch, views
+from mmswin.config.adaptation import for_testing, mismatch, turns, views
 from mmswin.data.options import ReadOptions
 from mmswin.data.training_images import MOST_FILES
 from mmswin.errors import ArgumentError
@@ -43,7 +43,7 @@ def evaluate_trained(
     work_dir: Path | None,
     value_range: tuple[float, float] | None,
     slide: bool,
-    tta: bool,
+    tta: bool | str | None,
     amp: str | None,
     launcher: str,
     device: torch.device | None,
@@ -70,7 +70,9 @@ def evaluate_trained(
         _set_value_range(cfg, value_range)
     if slide:
         use_sliding_windows(cfg)
-    if tta:
+    if tta == "turns":
+        use_turns(cfg)
+    elif tta:
         use_test_time_augmentation(cfg)
     metrics = _run(cfg, hooks)
     distributed.leave_at_exit()
@@ -99,9 +101,19 @@ def use_sliding_windows(cfg: Config) -> None:
 def use_test_time_augmentation(cfg: Config) -> None:
     views.complete(cfg)
     parts.innermost_dataset(cfg.test_dataloader)["pipeline"] = cfg.tta_pipeline
+    _wrap_model(cfg, cfg.tta_model)
+
+
+def use_turns(cfg: Config) -> None:
+    dataset = parts.test_dataset(cfg)
+    dataset["pipeline"] = turns.with_views(dataset["pipeline"])
+    _wrap_model(cfg, turns.averager(cfg))
+
+
+def _wrap_model(cfg: Config, wrapper: Mapping[str, Any]) -> None:
     if cfg.model.get("data_preprocessor"):  # the wrapper would replace it by the one beside it
         cfg.pop("data_preprocessor", None)
-    cfg.model = {**cfg.tta_model, "module": cfg.model}
+    cfg.model = {**wrapper, "module": cfg.model}
 
 
 def _set_value_range(cfg: Config, ends: tuple[float, float]) -> None:

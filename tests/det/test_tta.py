@@ -5,16 +5,20 @@ import functools
 import numpy as np
 import pytest
 import torch
+from mmdet.structures.mask import PolygonMasks
 from mmengine.config import Config
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 
 from mmswin.config.adaptation.heads import set_class_count
-from mmswin.det.tta import MultiViewDetector, regions
+from mmswin.data.turning import TurnedViews, turn_sample
+from mmswin.det.tta import MultiViewDetector, TurnedDetector, regions
 from mmswin.det.tta.views import pool
+from mmswin.equivariant.turns import TURNS
 from mmswin.runs.evaluation import use_test_time_augmentation
 from tests.det.families import FAMILIES, WITH_MASKS, random_detector, shrunk
+from tests.turns import ALL, moved_boxes
 
 IMAGE = np.random.default_rng(0).integers(256, size=(45, 70, 3), dtype=np.uint8)
 SIZE, OTHER_SIZE = (100, 80), (60, 50)  # they stretch the two axes differently
@@ -104,6 +108,52 @@ def test_an_unchanged_view_gives_the_plain_prediction(detector, copies):
 def test_a_flipped_view_is_flipped_back(detector, direction):
     expected = mirrored(plain(detector, np.flip(IMAGE, AXES[direction])), direction)
     assert_same(augmented(detector, [view(IMAGE, direction=direction)]), expected)
+
+
+def turned(found, size, move):
+    found = found.clone()
+    found.bboxes = torch.tensor(moved_boxes(found.bboxes.numpy(), size, move)).float()
+    if "masks" in found:
+        found.masks = torch.tensor(np.array([move(mask) for mask in found.masks.numpy()]))
+    return found
+
+
+def over_turns(detector, image):
+    steps = [{"type": "Resize", "scale": SIZE}, {"type": "PackDetInputs"}]
+    views = through([TurnedViews(steps)], image)
+    return TurnedDetector(detector).test_step(pseudo_collate([views]))[0].pred_instances
+
+
+def test_over_all_turns_the_result_turns_with_the_image(detector):
+    expected = turned(over_turns(detector, IMAGE), IMAGE.shape[:2], ALL[5])
+    assert_same(over_turns(detector, ALL[5](IMAGE)), expected)
+
+
+@pytest.mark.parametrize("detector", ["cascade-mask-rcnn", POOLED], indirect=True)
+@pytest.mark.parametrize("place", [1, 2, 3, 4])
+def test_a_turned_view_is_turned_back(detector, place, monkeypatch):
+    """Any view, into the frame of any other. Equivariance alone would not show a mistake here."""
+    merge, seen = TurnedDetector._merged, []
+
+    def merge_one(self, views):
+        seen.append(views[place].inputs)
+        return merge(self, [views[place]])
+
+    monkeypatch.setattr(TurnedDetector, "_merged", merge_one)
+    found = over_turns(detector, IMAGE)
+    inputs = (detector.data_preprocessor(pseudo_collate([view(m(IMAGE))]))["inputs"] for m in ALL)
+    (move,) = (move for move, x in zip(ALL, inputs, strict=True) if torch.equal(x, *seen))
+    assert_same(turned(found, IMAGE.shape[:2], move), plain(detector, move(IMAGE)))
+
+
+@pytest.mark.parametrize("index", range(8))
+def test_polygons_and_plain_boxes_turn_as_their_pixels_do(index):
+    polygons = PolygonMasks([[np.array([3, 5, 30, 5, 30, 9, 8, 9, 8, 20, 3, 20.0])]], 45, 70)
+    boxes = np.array([[3, 5, 30, 20]], np.float32)
+    sample = turn_sample(TURNS[index], {"img": IMAGE, "gt_masks": polygons, "gt_bboxes": boxes})
+    assert (sample["img"] == ALL[index](IMAGE)).all()
+    assert (sample["gt_masks"].to_ndarray()[0] == ALL[index](polygons.to_ndarray()[0])).all()
+    assert (sample["gt_bboxes"] == moved_boxes(boxes, (45, 70), ALL[index])).all()
 
 
 def test_with_both_flips_the_result_mirrors_with_the_image(detector):

@@ -1,4 +1,4 @@
-"""The wrapper that a config names as its ``tta_model``."""
+"""The wrappers that a config names as its ``tta_model``."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,10 @@ from mmengine.structures import InstanceData
 
 from mmswin.det.tta import regions
 from mmswin.det.tta.views import View, pool
+from mmswin.equivariant.averaging import Turned, upright_sample, views_by_image
+from mmswin.equivariant.groups import Element
+from mmswin.equivariant.raster import turn_image
+from mmswin.equivariant.turns import turn_boxes
 from mmswin.errors import ConfigError
 from mmswin.registry import MODELS
 
@@ -39,13 +43,12 @@ class MultiViewDetector(BaseTTAModel):
         ]
         views = [View(batch["inputs"], *batch["data_samples"]) for batch in batches]
         (result,) = batches[0]["data_samples"]
-        if regions.can_average(self.module):
-            result.pred_instances = regions.average(self.module, views)
-        else:
-            result.pred_instances = self._pooled(views)
+        result.pred_instances = self._merged(views)
         return result
 
-    def _pooled(self, views: Sequence[View]) -> InstanceData:
+    def _merged(self, views: Sequence[View]) -> InstanceData:
+        if regions.can_average(self.module):
+            return regions.average(self.module, views)
         settings = self.module.test_cfg or {}
         settings = settings.get("rcnn") or settings
         threshold = (settings.get("nms") or {}).get("iou_threshold", _IOU_WITHOUT_NMS)
@@ -62,6 +65,32 @@ class MultiViewDetector(BaseTTAModel):
         if "masks" in found:
             if not found.bboxes.any():  # SOLO's boxes are all zeros
                 found.bboxes = mask2bbox(found.masks)
-            found.masks = view.flip_masks(found.masks)
-        found.bboxes = view.flip_boxes(found.bboxes)
+            found.masks = view.upright_masks(found.masks)
+        found.bboxes = view.upright_boxes(found.bboxes)
         return found
+
+
+class TurnedDetector(MultiViewDetector):
+    """The same merging, of the eight turns of each image.
+
+    It takes place in the frame of the view that comes first, which is the same for a turned copy
+    of the image. So it does not matter that pasting masks, or rounding, favours a corner.
+    """
+
+    def test_step(self, data: dict[str, Any]) -> list[Any]:
+        return [self._predict_turned(views) for views in views_by_image(data)]
+
+    def _predict_turned(self, turned: Sequence[Turned]) -> Any:
+        to_image = turned[0].turn.inverse()
+        views = [self._view(each, each.turn * to_image) for each in turned]
+        found = self._merged(views)
+        found.bboxes = turn_boxes(to_image, found.bboxes, views[0].image_size)
+        if "masks" in found:
+            found.masks = turn_image(to_image, found.masks).contiguous()
+        result = upright_sample(turned)
+        result.pred_instances = found
+        return result
+
+    def _view(self, turned: Turned, turn: Element) -> View:
+        batch = self.module.data_preprocessor(turned.as_batch(), False)
+        return View(batch["inputs"], batch["data_samples"][0], turn)

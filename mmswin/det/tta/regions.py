@@ -47,7 +47,7 @@ def average(detector: Any, views: Sequence[View]) -> InstanceData:
         return found
     masks = _mean([each.segment(found.bboxes) for each in heads]) if len(found) else None
     last = head.mask_head[-1] if isinstance(head, CascadeRoIHead) else head.mask_head
-    image = {"ori_shape": views[0].sample.ori_shape, "scale_factor": (1.0, 1.0)}
+    image = {"ori_shape": views[0].image_size, "scale_factor": (1.0, 1.0)}
     return last.predict_by_feat([masks], [found], [image], rcnn, rescale=True, activate_map=True)[0]
 
 
@@ -83,7 +83,7 @@ class _ViewHeads:
             stages = [head._mask_forward(n, *given)["mask_preds"] for n in range(head.num_stages)]
         else:
             stages = [head._mask_forward(*given)["mask_preds"]]
-        return self._view.flip_masks(_mean([logits.sigmoid() for logits in stages]))
+        return self._view.upright_masks(_mean([logits.sigmoid() for logits in stages]))
 
 
 def _mean(values: Sequence[Tensor]) -> Tensor:

@@ -1,46 +1,56 @@
-"""A resized and flipped copy of an image, its coordinates, and pooling several copies' boxes."""
+"""A resized and turned copy of an image, its coordinates, and pooling several copies' boxes."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import torch
 from mmdet.evaluation.functional import bbox_overlaps
 from mmdet.structures import DetDataSample
-from mmdet.structures.bbox import bbox_flip
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-_FLIPPED_AXES = {"horizontal": (-1,), "vertical": (-2,), "diagonal": (-2, -1)}
+from mmswin.equivariant.groups import Element
+from mmswin.equivariant.raster import turn_image
+from mmswin.equivariant.turns import TURNS, turn_boxes, turn_size
+
+_FLIPS = {
+    "horizontal": Element(mirrored=True),
+    "vertical": Element(Fraction(180), mirrored=True),
+    "diagonal": Element(Fraction(180)),
+}
 
 
 class View:
-    """Its ``sample`` hides the flip, because mmdet's cascades fail when they try to undo one."""
+    """Its ``sample`` hides the flip, because mmdet's cascades fail when they try to undo one.
 
-    def __init__(self, inputs: Tensor, sample: Any) -> None:
+    ``turn`` is what was done to the image before the pipeline.
+    """
+
+    def __init__(self, inputs: Tensor, sample: Any, turn: Element = TURNS[0]) -> None:
         self.inputs = inputs
         self.sample = DetDataSample(metainfo={**sample.metainfo, "flip": False})
         if "proposals" in sample:
             self.sample.proposals = sample.proposals
-        self._direction = sample.flip_direction if sample.get("flip") else None
+        self._turn = _FLIPS[sample.flip_direction] * turn if sample.get("flip") else turn
+        self.image_size = turn_size(turn, sample.ori_shape)
         factors = sample.get("scale_factor", (1.0, 1.0))
         self._scale = torch.tensor(factors, dtype=torch.float32, device=inputs.device).repeat(2)
 
-    def flip_boxes(self, boxes: Tensor) -> Tensor:
-        """Apply or undo the flip, on boxes at the image's own scale."""
-        if self._direction is None:
-            return boxes
-        return bbox_flip(boxes, self.sample.ori_shape, self._direction)
+    def upright_boxes(self, boxes: Tensor) -> Tensor:
+        """Undo the turn, on boxes at the image's own scale."""
+        return turn_boxes(self._turn.inverse(), boxes, self.sample.ori_shape)
 
-    def flip_masks(self, masks: Tensor) -> Tensor:
-        return masks if self._direction is None else masks.flip(_FLIPPED_AXES[self._direction])
+    def upright_masks(self, masks: Tensor) -> Tensor:
+        return turn_image(self._turn.inverse(), masks)
 
     def from_image(self, boxes: Tensor) -> Tensor:
-        return self.flip_boxes(boxes) * self._scale
+        return turn_boxes(self._turn, boxes, self.image_size) * self._scale
 
     def to_image(self, boxes: Tensor) -> Tensor:
         """A row may hold one box for each class."""
-        return self.flip_boxes(boxes / self._scale.repeat(boxes.shape[1] // 4))
+        return self.upright_boxes(boxes / self._scale.repeat(boxes.shape[1] // 4))
 
 
 def pool(views: Sequence[InstanceData], iou_threshold: float, limit: int | None) -> InstanceData:

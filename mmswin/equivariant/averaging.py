@@ -1,0 +1,105 @@
+"""Making any model equivariant, by merging its answers for the eight turns of an image.
+
+An image and its turned copy have the same eight views. So whatever resizing, padding and the model
+do to each, the answers turn with the image, as long as merging favours no view.
+"""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from mmengine.model import BaseTTAModel
+from mmengine.structures import PixelData
+from torch import Tensor
+
+from mmswin.equivariant.groups import Element
+from mmswin.equivariant.raster import turn_image
+from mmswin.equivariant.turns import TURNS
+from mmswin.errors import ConfigError
+
+
+class Turned(NamedTuple):
+    """One turn of an image, as the test pipeline gives it."""
+
+    turn: Element
+    inputs: Tensor
+    sample: Any
+
+    def as_batch(self) -> dict[str, list[Any]]:
+        return {"inputs": [self.inputs], "data_samples": [self.sample]}
+
+
+def views_by_image(data: dict[str, Any]) -> list[list[Turned]]:
+    """Each image's views, in an order that only their pixels decide.
+
+    Sums then round alike, and equal scores rank alike, for an image and its turned copy.
+    """
+    inputs, samples = (zip(*data[key], strict=True) for key in ("inputs", "data_samples"))
+    return [
+        sorted(map(Turned, TURNS, *image), key=_checksum)
+        for image in zip(inputs, samples, strict=True)
+    ]
+
+
+def upright_sample(views: Sequence[Turned]) -> Any:
+    """The one that has the labels and the image's own size."""
+    return next(view.sample for view in views if view.turn == TURNS[0])
+
+
+def _checksum(view: Turned) -> int:
+    return zlib.crc32(view.inputs.contiguous().numpy(force=True).data)
+
+
+class TurnedClassifier(BaseTTAModel):
+    """The mean of the eight views' scores."""
+
+    def merge_preds(self, data_samples_list: Any) -> list[Any]:
+        return [self._merged(views) for views in data_samples_list]
+
+    def _merged(self, views: Sequence[Any]) -> Any:
+        _require_output(self.module, views[0], "pred_score")
+        scores = torch.stack([view.pred_score for view in views]).float()
+        upright = views[0]
+        upright.pop("pred_label", None)  # it is of one view
+        upright.pred_score = scores.sort(dim=0).values.mean(dim=0)  # sorted, to round alike
+        return upright
+
+
+class TurnedSegmentor(BaseTTAModel):
+    """The mean of the eight views' probabilities, which it leaves in ``seg_logits``."""
+
+    def test_step(self, data: dict[str, Any]) -> list[Any]:
+        return [self._predict(views) for views in views_by_image(data)]
+
+    def merge_preds(self, data_samples_list: Any) -> list[Any]:
+        raise NotImplementedError("Views are added up one at a time. Call test_step.")
+
+    def _predict(self, views: Sequence[Turned]) -> Any:
+        first, *others = views
+        mean = self._probabilities(first).contiguous()
+        for view in others:
+            mean += self._probabilities(view)
+        mean /= len(views)
+        if len(mean) == 1:
+            labels = (mean > self.module.decode_head.threshold).to(mean)
+        else:
+            labels = mean.max(dim=0, keepdim=True).indices  # many times faster than argmax
+        result = upright_sample(views)
+        result.seg_logits, result.pred_sem_seg = PixelData(data=mean), PixelData(data=labels)
+        return result
+
+    def _probabilities(self, view: Turned) -> Tensor:
+        (sample,) = self.module.test_step(view.as_batch())
+        _require_output(self.module, sample, "seg_logits")
+        logits = sample.seg_logits.data.float()
+        # mmseg has taken a single logit's sigmoid already.
+        return turn_image(view.turn.inverse(), logits if len(logits) == 1 else logits.softmax(0))
+
+
+def _require_output(model: Any, sample: Any, name: str) -> None:
+    if name not in sample:
+        raise ConfigError(
+            f"--tta turns averages a model's {name}, and {type(model).__name__} gives none. "
+            "Leave out --tta."
+        )
