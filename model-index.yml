@@ -13,6 +13,7 @@ Collections:
   - {<<: *published, Name: ImageNet}
   - {<<: *published, Name: Ablations}
   - {Name: Equivariant, README: docs/model-zoo.md}
+  - {Name: Finetuning, README: docs/model-zoo.md}
   - {Name: Small, README: docs/model-zoo.md}
 Models:
   - Name: cascade-mask-rcnn_r50_fpn_3x_coco
@@ -480,3 +481,12 @@ Models:
   - Name: upernet_swin-micro_cpu_ade20k-128x128
     In Collection: Small
     Config: configs/upernet/upernet_swin-micro_cpu_ade20k-128x128.py
+  - Name: cascade-mask-rcnn_swin-t_fpn_finetune
+    In Collection: Finetuning
+    Config: configs/finetune/cascade-mask-rcnn_swin-t_fpn_finetune.py
+  - Name: upernet_swin-t_finetune
+    In Collection: Finetuning
+    Config: configs/finetune/upernet_swin-t_finetune.py
+  - Name: swin-t_finetune
+    In Collection: Finetuning
+    Config: configs/finetune/swin-t_finetune.py

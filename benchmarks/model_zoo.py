@@ -48,7 +48,7 @@ def _input_size(entry: Entry, cfg: Config) -> tuple[int, int]:
         return 1280, 800
     if cfg.default_scope == "mmseg":
         return (2560, 640) if entry["Name"].endswith("640x640") else (2048, 512)
-    side = int(entry["Name"].rpartition("x")[2])
+    side = int(entry["Name"].rpartition("x")[2]) if entry["Name"][-1].isdigit() else 224
     return side, side
 
 

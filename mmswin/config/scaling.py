@@ -100,7 +100,9 @@ def count_steps(cfg: Config, steps: int, per_epoch: int) -> None:
             raise ArgumentError(
                 f"{kind(hook)} acts at certain epochs, of {per_epoch:,} steps here. Use --epochs."
             )
-    loop, hooks = cfg.train_cfg, cfg.setdefault("default_hooks", {})
+    usual = {"checkpoint": {"type": "CheckpointHook", "interval": 1}}  # mmengine's
+    cfg.default_hooks = {**usual, **(cfg.get("default_hooks") or {})}
+    loop, hooks = cfg.train_cfg, cfg.default_hooks
     for key in ("max_epochs", "by_epoch"):
         loop.pop(key, None)
     loop.update(
@@ -109,8 +111,7 @@ def count_steps(cfg: Config, steps: int, per_epoch: int) -> None:
     _stretch(loop, per_epoch, "val_interval", "dynamic_intervals")
     if "val_begin" in loop:
         loop["val_begin"] = min(loop["val_begin"] * per_epoch, steps)
-    saving = hooks.setdefault("checkpoint", {"type": "CheckpointHook", "interval": 1})
-    if saving and saving.get("by_epoch", True):
+    if (saving := hooks.checkpoint) and saving.get("by_epoch", True):
         saving["by_epoch"] = False
         _stretch(
             saving, per_epoch if saving.get("interval", -1) > 0 else 1, "interval", "save_begin"

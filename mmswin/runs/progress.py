@@ -1,15 +1,21 @@
 """Showing how far a run has come: a bar on a terminal, an occasional line anywhere else."""
 
 import logging
+import statistics
 import sys
 import time
+from itertools import pairwise
 from typing import Any
 
 from mmengine.hooks import Hook
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
+from mmswin.wording import counted
+
 _SECONDS_BETWEEN_LINES = 15
+_TIMED_STEPS = 5
+_UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
 class Meter:
@@ -58,6 +64,15 @@ class _CurrentStdout:
         return getattr(sys.stdout, name)
 
 
+def estimate(step_ends: list[float], steps_left: int) -> str:
+    """By the median step, since the first ones also fill caches."""
+    step = statistics.median(later - earlier for earlier, later in pairwise(step_ends))
+    left = step * steps_left
+    unit = next((unit for unit, seconds in _UNITS.items() if left >= 2 * seconds), "second")
+    amount = counted(max(1, round(left / _UNITS[unit])), unit)
+    return f"Training will take about {amount} more, at {step:.2g} s a step, plus validation."
+
+
 class ProgressHook(Hook):
     """Drives a ``Meter`` from a runner's loops."""
 
@@ -65,6 +80,7 @@ class ProgressHook(Hook):
 
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
+        self._step_ends: list[float] = []
 
     def before_run(self, runner: Any) -> None:
         for handler in runner.logger.handlers:
@@ -77,6 +93,10 @@ class ProgressHook(Hook):
     def after_train_iter(self, runner: Any, *_: Any, **__: Any) -> None:
         losses = runner.message_hub.log_scalars.get("train/loss")
         self._meter.update(runner.iter + 1, f"loss {losses.mean(20):.3f}" if losses else "")
+        if len(self._step_ends) < _TIMED_STEPS:
+            self._step_ends.append(time.monotonic())
+            if len(self._step_ends) == _TIMED_STEPS and runner.iter + 1 < runner.max_iters:
+                runner.logger.info(estimate(self._step_ends, runner.max_iters - runner.iter - 1))
 
     def before_val(self, runner: Any) -> None:
         self._meter.start("Validating", len(runner.val_dataloader))

@@ -35,7 +35,8 @@ def build(name):
 def test_auxiliary_heads_fit_the_third_stage():
     """The model zoo's test runs every other part of every config."""
     for model in (parse(name).model for name in shipped_configs() if "upernet" in name):
-        assert model.auxiliary_head.in_channels == model.decode_head.in_channels[2]
+        if model.auxiliary_head:
+            assert model.auxiliary_head.in_channels == model.decode_head.in_channels[2]
 
 
 @pytest.mark.parametrize("pattern", [CASCADE, UPERNET])

@@ -19,7 +19,7 @@ def command(
     config: Annotated[
         str | None,
         typer.Argument(
-            metavar="[CONFIG]",
+            metavar="CONFIG",
             help="A config file, or a name from `mmswin list`. Default: the fine-tuning recipe "
             "for the data's task.",
             show_default=False,

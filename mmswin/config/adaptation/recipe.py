@@ -47,7 +47,7 @@ def fit_sizes(cfg: Config, dataset: Dataset) -> None:
         factor = min(_THIN_REGION / measured.small, 1)
     factor = max(factor, min(_SIDE / min(width, height), _MOST_ENLARGED))
     if measured.is_in_pixels:
-        _resize_by(cfg, round(factor, 2))
+        _resize_by(cfg, round(float(factor), 2))  # mmcv refuses an int
     else:  # up to twice as long as a typical image, the short side decides
         box = 2 * round(factor * max(width, height)), round(factor * min(width, height))
         for step in parts.steps(cfg, "Resize", "RandomResize"):

@@ -1,4 +1,4 @@
-"""The scales and flips on which ``test --tta`` runs a detector or a classifier."""
+"""The scales and flips on which ``test --tta`` runs a model whose config lists none."""
 
 import copy
 
@@ -21,6 +21,10 @@ def complete(cfg: Config) -> None:
         _complete_for_detector(cfg)
     elif cfg.get("default_scope") == "mmpretrain":
         _complete_for_classifier(cfg)
+    elif (
+        cfg.get("default_scope") == "mmseg" and cfg.get("tta_model") and not cfg.get("tta_pipeline")
+    ):
+        cfg.tta_pipeline = _with_views(parts.innermost_dataset(cfg.test_dataloader)["pipeline"])
     if not cfg.get("tta_model") or not cfg.get("tta_pipeline"):
         raise ArgumentError(f"--tta needs tta_model and tta_pipeline, which {cfg.filename} lacks.")
 
