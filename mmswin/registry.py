@@ -32,7 +32,7 @@ TRANSFORMS = Registry(
     scope="mmswin",
     locations=["mmswin.data.transforms", "mmswin.data.turning", "mmswin.data.crops"],
 )
-METRICS = Registry("metric", parent=ROOT_METRICS, scope="mmswin", locations=["mmswin.det.metric"])
+METRICS = Registry("metric", parent=ROOT_METRICS, scope="mmswin", locations=["mmswin.data.metric"])
 HOOKS = Registry(
     "hook",
     parent=ROOT_HOOKS,

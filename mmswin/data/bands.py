@@ -3,23 +3,39 @@
 import copy
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmswin.data.images import Header, UnreadableError, read_header, read_pixels
+from mmswin.data.images import Header, UnreadableError, read_header, read_masked, read_pixels
+from mmswin.data.no_data import NO_DATA, find_gaps, has_data, lacks_data
 from mmswin.errors import DataError
 from mmswin.wording import shown
 
 _LUMINANCE = np.array([[0.299], [0.587], [0.114]], np.float32)
-_NO_DATA = -9999  # elevation and satellite products mark their gaps with this, or lower
 _FULL_SCALES = (1, 255, 1023, 4095, 16383, 65535)
 _OVERSHOOT = 0.25
 AUTO = "auto"
 
 
-def has_data(pixels: np.ndarray) -> np.ndarray:
-    return np.isfinite(pixels) & (pixels > np.float32(_NO_DATA))
+class Channels(NamedTuple):
+    pixels: np.ndarray
+    gaps: np.ndarray | None = None  # [height, width]: where it has no data, if it lacks any
+
+
+def used_bands(header: Header, bands: Sequence[int] | None) -> list[int]:
+    """Counted from 0. Unless ``bands`` names it, alpha is none of them."""
+    if bands:
+        return [band - 1 for band in bands]
+    return list(range(header.bands + header.has_alpha - header.marks.ends_in_alpha))
+
+
+def read_gaps(path: str | Path, bands: Sequence[int] | None = None) -> np.ndarray | None:
+    """A file that cannot have any is not decoded."""
+    if not any((header := read_header(path)).marks):
+        return None
+    pixels, masked = read_pixels(path, header), read_masked(path, header)
+    return find_gaps(pixels, header.marks, used_bands(header, bands), masked)
 
 
 def full_scale_for(brightest: float) -> float:
@@ -52,7 +68,7 @@ class BandReader:
         self.to_float32 = to_float32
 
     def read(self, path: str | Path) -> np.ndarray:
-        pixels = self.read_unscaled(path)
+        pixels = self.read_unscaled(path).pixels
         return self.fitted_to([pixels], path).scale(pixels)
 
     def fitted_to(self, parts: Iterable[np.ndarray], name: object = "the image") -> "BandReader":
@@ -85,15 +101,35 @@ class BandReader:
             fits = header.bands == needed or {header.bands, needed} == {1, 3}
         return None if fits else f"its number of bands is {header.bands}, and {needed} are needed"
 
-    def read_unscaled(self, path: str | Path) -> np.ndarray:
-        """The channels in the file's own type, in which a large image can wait to be tiled."""
-        header = read_header(path)
+    def read_unscaled(self, path: str | Path, header: Header | None = None) -> Channels:
+        header = header or read_header(path)
         if reason := self.misfit(header):
             raise UnreadableError(path, reason)
-        return self.select(read_pixels(path, header), header)
+        return self.select(read_pixels(path, header), header, read_masked(path, header))
 
-    def select(self, pixels: np.ndarray, header: Header) -> np.ndarray:
-        """The channels of an image that is no ``misfit``."""
+    def select(
+        self, pixels: np.ndarray, header: Header, masked: np.ndarray | None = None
+    ) -> Channels:
+        """The channels of an image that is no ``misfit``, or of any part of it, and their gaps.
+
+        In a deep image, every missing value becomes one that ``has_data`` knows as such.
+        """
+        marks, used = header.marks, used_bands(header, self.bands)
+        channels, gaps = self._chosen(pixels, header), find_gaps(pixels, marks, used, masked)
+        if not header.is_deep or (gaps is None and not marks.values):
+            return Channels(channels, gaps)
+        bands = used if self.bands else range(header.bands)
+        missing = np.dstack([lacks_data(pixels, marks, band) for band in bands])
+        if len(bands) != self.channels:
+            missing = missing.any(axis=2, keepdims=True)
+        if gaps is not None:
+            missing[gaps] = True
+        if missing.any():
+            channels = channels.astype(np.promote_types(channels.dtype, np.int16))
+            np.copyto(channels, NO_DATA, where=missing)
+        return Channels(channels, gaps)
+
+    def _chosen(self, pixels: np.ndarray, header: Header) -> np.ndarray:
         if self.bands:
             return pixels[..., [band - 1 for band in self.bands]]
         pixels = pixels[..., : header.bands]

@@ -36,6 +36,7 @@ class Sample:
     mask: str | None = None
     label_orientation: int = 1  # the EXIF turn that brings the labels onto the upright image
     mask_pixels: Mapping[str, int] = field(default_factory=dict)
+    has_gaps: bool = False  # pixels without data
 
     def amounts(self) -> Mapping[str, int]:
         """By class name: the objects, the mask's pixels, or 1 for the image's own class."""

@@ -52,6 +52,8 @@ class Fault(Enum):
     )
     MASK_RESIZED = WARNING, "Masks have another size than their image, and are resized to it."
     UNLABELLED = WARNING, "Images have no label, and are left out."
+    NO_DATA = WARNING, "Images have no pixel with data, and are left out."
+    UNSEEN = WARNING, "Objects lie where their image has no data, and are left out."
     GUESSED_VALUE = WARNING, "A mask value has two possible meanings."
     UNUSED_NAMES = WARNING, "Lists of class names are not used. Choose one with --classes."
     SMEARED = (

@@ -4,7 +4,7 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -14,6 +14,7 @@ import simplejpeg
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from mmswin.data import limits, tiff
+from mmswin.data.no_data import Marks
 from mmswin.errors import ArgumentError, DataError, MMSwinError
 from mmswin.wording import shown
 
@@ -25,6 +26,7 @@ UNSUPPORTED_SUFFIXES = (
 _ORIENTATION = 274
 _CONVERSIONS = {"1": "L", "P": "RGB", "PA": "RGBA", "CMYK": "RGB", "YCbCr": "RGB", "LAB": "RGB"}
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_STRIP_PIXELS, _LARGE_PIXELS = 2**22, 2**24
 _LOST_BLOCK = bytes(512)  # what a failed copy or a bad sector leaves
 _JPEG2000_SIZE = b"\xff\x4f\xff\x51"  # the segment whose 43rd byte is the bit depth, less one
 
@@ -38,6 +40,7 @@ class Header(NamedTuple):
     orientation: int  # EXIF's: 1 is upright already
     format: str  # Pillow's name
     decoder: str
+    marks: Marks = Marks()  # of pixels without data
 
 
 class UnreadableError(DataError):
@@ -120,7 +123,19 @@ def _pillow_header(image: Image.Image) -> Header:
         _orientation(image.info.get("exif")),
         "JPEG" if image.format == "MPO" else str(image.format),
         "opencv" if is_deep_colour else "pillow",
+        _marks(image, has_alpha),
     )
+
+
+def _marks(image: Image.Image, has_alpha: bool) -> Marks:
+    """A PNG's or GIF's transparent colour is how GDAL stores a no-data value there."""
+    marks = Marks(is_signed=image.mode in ("I", "F"), ends_in_alpha=has_alpha)
+    if (clear := image.info.get("transparency")) is None or has_alpha:
+        return marks
+    if isinstance(clear, bytes):  # each index's opacity
+        return marks._replace(indices=tuple(at for at, alpha in enumerate(clear) if not alpha))
+    found = clear if isinstance(clear, tuple) else (clear,)
+    return marks._replace(indices=found) if image.mode == "P" else marks._replace(values=found)
 
 
 def _has_low_bytes(image: Any) -> bool:
@@ -149,10 +164,15 @@ def _tiff_header(file: Any, path: str | Path) -> Header:
             warnings.simplefilter("ignore")
             image = Image.open(file)
             if tiff.is_plain(image, os.path.getsize(path)):
-                return _pillow_header(image)
+                header = _pillow_header(image)
+                marks = tiff.with_no_data(header.marks, path, image.tag_v2.get(tiff.NO_DATA))
+                if image.mode == "P":
+                    marks = marks._replace(values=(), indices=tuple(map(int, marks.values)))
+                return header._replace(marks=marks)
     except UnidentifiedImageError:
         pass
-    return Header(*tiff.describe(path), "TIFF", "tifffile")
+    layout, marks = tiff.describe(path)
+    return Header(*layout, "TIFF", "tifffile", marks)
 
 
 def read_pixels(path: str | Path, header: Header | None = None) -> np.ndarray:
@@ -167,11 +187,37 @@ def read_pixels(path: str | Path, header: Header | None = None) -> np.ndarray:
                 raise UnreadableError(path, "it is damaged")
             pixels = decoded[..., [2, 1, 0, 3][: 3 + header.has_alpha]]
         else:
-            if header.format == "JPEG":
-                _require_no_lost_block(Path(path).read_bytes())
-            with Image.open(path) as image:
-                pixels = _as_array(image)
+            pixels = _decode(path, header)
     return upright(pixels, header.orientation)
+
+
+def read_masked(path: str | Path, header: Header) -> np.ndarray | None:
+    """The gaps that its pixels do not show: those of a mask band, or of a palette's indices."""
+    masked = None
+    with reading(path):
+        if header.marks.has_mask:
+            masked = tiff.decode_mask(path) == 0
+        if header.marks.indices:
+            with Image.open(path) as image:
+                clear = np.isin(image, header.marks.indices)
+            masked = clear if masked is None else masked | clear
+        if masked is None:
+            return None
+        if (masked := upright(masked, header.orientation)).shape != header[1::-1]:
+            raise UnreadableError(path, "its mask band has another size")
+    return masked
+
+
+def _decode(path: str | Path, header: Header) -> np.ndarray:
+    with Image.open(path) as image:
+        if header.format == "JPEG":
+            jpeg = Path(path).read_bytes()
+            if image.mode == "RGB" and header.width * header.height > _LARGE_PIXELS:
+                # The same pixels, without Pillow's own copy. It takes only flawless, usual files.
+                with suppress(ValueError):
+                    return simplejpeg.decode_jpeg(jpeg, strict=True)
+            _require_no_lost_block(jpeg)
+        return _as_array(image)
 
 
 def _require_no_lost_block(jpeg: bytes) -> None:
@@ -183,26 +229,43 @@ def _require_no_lost_block(jpeg: bytes) -> None:
 
 
 def _as_array(image: Image.Image) -> np.ndarray:
+    """Strip by strip, since Pillow hands its pixels over through two more copies."""
     image.info.pop("transparency", None)
-    mode = _CONVERSIONS.get(image.mode)
-    return np.atleast_3d(np.array(image.convert(mode) if mode else image))
+    mode, step = _CONVERSIONS.get(image.mode), max(_STRIP_PIXELS // max(image.width, 1), 1)
+
+    def converted(part: Image.Image) -> np.ndarray:
+        return np.atleast_3d(np.array(part.convert(mode) if mode else part))
+
+    if image.height <= step:
+        return converted(image)
+    for top in range(0, image.height, step):
+        strip = converted(image.crop((0, top, image.width, min(top + step, image.height))))
+        if not top:
+            pixels = np.empty((image.height, *strip.shape[1:]), strip.dtype)
+        pixels[top : top + step] = strip
+    return pixels
 
 
 def pixels_of(image: Image.Image | np.ndarray) -> tuple[np.ndarray, Header]:
     """What ``read_pixels`` and ``read_header`` would give for this image, saved as a file."""
     if isinstance(image, Image.Image):
         with reading("the PIL image"):
-            image = _as_array(ImageOps.exif_transpose(image))
+            image = ImageOps.exif_transpose(image)
+            is_clear = "transparency" in image.info and image.mode in ("L", "P", "RGB")
+            image = _as_array(image.convert("RGBA") if is_clear else image)
     if image.ndim not in (2, 3) or not image.size or image.dtype.kind not in "buif":
         raise ArgumentError(
             "An image array has numbers in the shape [height, width] or [height, width, bands]; "
             f"got {image.dtype} in the shape {list(image.shape)}."
         )
+    image = np.asarray(image)  # without a masked array's mask
     pixels = np.atleast_3d(image.astype(np.uint8) * 255 if image.dtype == bool else image)
     height, width, bands = pixels.shape
     is_deep = pixels.dtype != np.uint8
     has_alpha = bands in (2, 4) and not is_deep
-    return pixels, Header(width, height, bands - has_alpha, has_alpha, is_deep, 1, "array", "")
+    marks = Marks(is_signed=pixels.dtype.kind != "u", ends_in_alpha=has_alpha)
+    header = Header(width, height, bands - has_alpha, has_alpha, is_deep, 1, "array", "", marks)
+    return pixels, header
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mmswin.data.bands import BandReader, full_scale_for, has_data
+from mmswin.data.bands import BandReader, full_scale_for
 from mmswin.data.dataset import Dataset, Sample
+from mmswin.data.no_data import has_data
 from mmswin.errors import DataError
 from mmswin.wording import shown
 
@@ -52,8 +53,9 @@ def _values_by_band(root: Path, samples: Sequence[Sample], reader: BandReader) -
 def mean_and_std(dataset: Dataset, reader: BandReader) -> tuple[np.ndarray, np.ndarray]:
     """Of each channel, as the reader gives them."""
     parts = _some_pixels(dataset.root, dataset.split("train"), reader)
-    values = np.concatenate([reader.scale(part) for part in parts]).astype(float)
-    return values.mean(0), np.maximum(values.std(0), 1)
+    scaled = np.concatenate([reader.scale(part) for part in parts]).astype(float)
+    values = np.ma.array(scaled, mask=~np.concatenate([has_data(part) for part in parts]))
+    return values.mean(0).filled(0), np.maximum(values.std(0).filled(1), 1)
 
 
 def _span(values: np.ndarray) -> Range:
@@ -65,12 +67,13 @@ def _span(values: np.ndarray) -> Range:
 
 
 def _some_pixels(root: Path, samples: Sequence[Sample], reader: BandReader) -> list[np.ndarray]:
-    """From each of a few evenly spaced images, a grid of pixels as [pixels, channels]."""
+    """From each of a few evenly spaced images, a grid of those with data as [pixels, channels]."""
     largest = max(sample.header.width * sample.header.height for sample in samples)
     count = min(len(samples), _IMAGES, max(4, _DECODED_PIXELS // largest))
     parts = []
     for index in np.linspace(0, len(samples) - 1, count).astype(int):
-        pixels = reader.read_unscaled(root / samples[index].file)
+        pixels, gaps = reader.read_unscaled(root / samples[index].file)
         step = math.ceil(math.sqrt(pixels[..., 0].size / _PIXELS_PER_IMAGE))
-        parts.append(pixels[::step, ::step].reshape(-1, reader.channels).copy())
+        some = pixels[::step, ::step].reshape(-1, reader.channels)
+        parts.append(some.copy() if gaps is None else some[~gaps[::step, ::step].ravel()])
     return parts

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from mmswin.data.images import Header, UnreadableError, read_header, read_pixels, reading, upright
+from mmswin.data.no_data import NO_DATA, has_data
 from mmswin.errors import DataError
 from mmswin.wording import listed, shown
 
@@ -43,10 +44,12 @@ def read_mask(path: str | Path, header: Header | None = None) -> Mask:
         for rows in strips(values):
             values[rows] *= pixels[rows, :, -1:] > 0
         values = values if values.any() else pixels[..., -1:]  # black paint on a clear sheet
+    if values.dtype.kind == "f":
+        values = np.where(has_data(values), values, NO_DATA)
     parts = [values[rows] for rows in strips(values)]
     if all((part[..., 1:] == part[..., :1]).all() for part in parts):
         if values.dtype.kind == "f" and any((part != part.round()).any() for part in parts):
-            raise UnreadableError(path, "a mask needs whole numbers, and it has fractions or NaN")
+            raise UnreadableError(path, "a mask needs whole numbers, and it has fractions")
         codes = values[..., 0]
         return Mask(codes if codes.dtype.kind in "iu" else codes.astype(np.int32), False, None)
     if header.bands != 3 or header.is_deep:
@@ -140,3 +143,8 @@ class MaskCoding(NamedTuple):
             found = np.repeat(self.labels_of(codes, path)[which], lengths)
             labels[rows] = found.reshape(labels[rows].shape)
         return labels
+
+    def read_onto(self, shape: Sequence[int], path: str | Path, orientation: int) -> np.ndarray:
+        """The labels, turned and resized to fit an image of this height and width."""
+        labels = np.ascontiguousarray(upright(self.read(path), orientation))
+        return cv2.resize(labels, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST_EXACT)

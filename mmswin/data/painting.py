@@ -1,6 +1,6 @@
 """Outlines as a segmentor's labels. They are painted as each image is read, and never stored."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,10 +41,7 @@ def paint_outlines(dataset: Dataset) -> None:
             instance.name = BACKGROUND if instance.name in backgrounds else instance.name
         if dataset.layout != Layout.LABELME:  # in which later shapes cover earlier ones
             sample.instances = sorted(sample.instances, key=lambda each: -each.area)
-        counts = _count(labels_of(dataset, sample))
-        sample.mask_pixels = {
-            name: n for name, n in zip(dataset.classes, counts, strict=False) if n
-        }
+        sample.mask_pixels = pixels_by_class(labels_of(dataset, sample), dataset.classes)
     order = "in their order" if dataset.layout == Layout.LABELME else "small ones over large ones"
     dataset.findings.decide("Masks", f"painted from the outlines, {order}; the rest is background")
 
@@ -80,7 +77,8 @@ def labels_of(dataset: Dataset, sample: Sample) -> np.ndarray:
     return paint(strokes_of(dataset, sample), shape, dataset.coding)
 
 
-def _count(labels: np.ndarray) -> list[int]:
+def pixels_by_class(labels: np.ndarray, classes: Sequence[str]) -> dict[str, int]:
     runs = (runs_in(labels[rows]) for rows in strips(labels))
     counts = [np.bincount(codes[which], lengths, 256) for codes, which, lengths in runs]
-    return np.sum(counts, axis=0).astype(int).tolist()
+    totals = np.sum(counts, axis=0).astype(int).tolist()
+    return {name: total for name, total in zip(classes, totals, strict=False) if total}

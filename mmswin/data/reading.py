@@ -12,6 +12,7 @@ from mmswin.data.bands import BandReader
 from mmswin.data.dataset import Dataset
 from mmswin.data.files import folded, list_files
 from mmswin.data.findings import ERROR, Fault
+from mmswin.data.gaps import leave_out_gaps
 from mmswin.data.layouts.mask_classes import Clues
 from mmswin.data.names import given_names
 from mmswin.data.options import Layout, ReadOptions, Task
@@ -73,10 +74,11 @@ def read_dataset(
         _require_labels(dataset)
     _choose_bands(dataset, options.band_numbers())
     _drop_unlabelled_tests(dataset)
-    if dataset.task == Task.DETECTION:
-        _report_missing_objects(dataset)
     if is_painted:
         painting.paint_outlines(dataset)
+    leave_out_gaps(dataset)
+    if dataset.layout.task == Task.DETECTION:
+        _report_missing_objects(dataset)
     if dataset.samples and split:
         complete_split(dataset, options)
         _report_unlabelled_parts(dataset)

@@ -10,10 +10,11 @@ from rich.console import Console
 from rich.progress import track
 
 from mmswin.data.findings import Fault, Findings
-from mmswin.data.images import UnreadableError, own_pixel_limit
+from mmswin.data.images import Header, UnreadableError, own_pixel_limit
 
 Result = TypeVar("Result")
 _FILES_PER_TASK = 64
+_HUGE = 2**26  # pixels, from which on one image is held at a time
 
 
 def scan(
@@ -55,6 +56,11 @@ def scan(
 def decoding_threads() -> int:
     """Decoders release the interpreter's lock. Reading headers does not, and gains nothing."""
     return min(8, os.cpu_count() or 1)
+
+
+def threads_for(headers: Iterable[Header]) -> int:
+    is_huge = any(header.width * header.height > _HUGE for header in headers)
+    return 1 if is_huge else decoding_threads()
 
 
 def _with_progress(results: Iterator[Result], total: int) -> Iterable[Result]:

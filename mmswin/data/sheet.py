@@ -9,11 +9,11 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mmswin.data.bands import BandReader
+from mmswin.data.bands import BandReader, read_gaps
 from mmswin.data.colours import Colour, palette
 from mmswin.data.dataset import Dataset, Sample
 from mmswin.data.findings import Fault
-from mmswin.data.images import UnreadableError, upright
+from mmswin.data.images import UnreadableError
 from mmswin.data.levels import value_range
 from mmswin.data.masks import IGNORED_LABEL
 from mmswin.data.shapes import Runs, corners
@@ -106,7 +106,7 @@ class _Painter:
     def cell(self, sample: Sample) -> Image.Image:
         zoom = _SIDE / max(sample.header[:2])
         size = max(1, round(sample.header.width * zoom)), max(1, round(sample.header.height * zoom))
-        whole = self._reader.read_unscaled(self._dataset.root / sample.file)
+        whole = self._reader.read_unscaled(self._dataset.root / sample.file).pixels
         step = max(1, int(0.25 / zoom))
         pixels = np.ascontiguousarray(self._reader.scale(whole[::step, ::step]))
         pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
@@ -134,8 +134,11 @@ class _Painter:
 
     def _paint_mask(self, pixels: np.ndarray, sample: Sample) -> None:
         assert self._dataset.coding is not None
-        labels = self._dataset.coding.read(self._dataset.root / str(sample.mask))
-        labels = _resized(upright(labels, sample.label_orientation), pixels)
+        root, turn = self._dataset.root, sample.label_orientation
+        labels = self._dataset.coding.read_onto(pixels.shape, root / str(sample.mask), turn)
+        if sample.has_gaps:
+            gaps = read_gaps(root / sample.file, self._dataset.bands)
+            labels[_resized(np.asarray(gaps, np.uint8), pixels) > 0] = IGNORED_LABEL
         table = np.zeros((IGNORED_LABEL + 1, 3))
         table[: len(self._colours)] = list(self._colours.values())
         colours = table[labels]

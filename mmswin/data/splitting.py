@@ -8,10 +8,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmswin.data.bands import has_data
 from mmswin.data.dataset import Dataset, Sample
 from mmswin.data.files import composed, natural_order
 from mmswin.data.images import UnreadableError, read_pixels
+from mmswin.data.no_data import has_data
 from mmswin.data.options import SPLITS, UNSPLIT, ReadOptions, SplitBy
 
 VAL_FRACTION = 0.2

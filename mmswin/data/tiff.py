@@ -1,14 +1,19 @@
 """The TIFFs that Pillow cannot hold: many bands, 16-bit colour, or a band on each page."""
 
+import itertools
+import math
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
 
+from mmswin.data import no_data
+from mmswin.data.no_data import Marks
 from mmswin.errors import SetupError
 from mmswin.wording import shown
 
@@ -16,6 +21,9 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _BITS, _COMPRESSION, _ORIENTATION, _SAMPLES, _PLANES, _FORMAT = 258, 259, 274, 277, 284, 339
 _STRIPS, _TILES = (273, 279), (324, 325)  # each: where the pieces start, and their lengths
 _ALPHA = (1, 2)
+_MOST_OVERVIEWS = 32
+NO_DATA = 42113  # GDAL's tag, with the value as text
+_STATED_NO_DATA = re.compile(rb"<NoDataValue[^>]*>([^<]+)<")
 _PLACEMENTS = (33922, 34264)  # GeoTIFF's tie points, and its transformation
 
 
@@ -33,6 +41,7 @@ def is_plain(image: Any, file_size: int) -> bool:
     else:
         is_whole = samples == len(image.getbands()) and image.mode != "RGBX"
         is_exact = is_whole and bits == 8 and is_unsigned and tags.get(_PLANES, 1) == 1
+    is_exact &= all(lengths)  # a sparse file leaves out its empty tiles
     return is_exact and not image.is_animated and tags.get(_ORIENTATION, 1) == 1
 
 
@@ -61,7 +70,7 @@ def _opened(path: str | Path) -> Iterator[tuple[Any, int | None]]:
         yield series, None if len(shape) == 2 else (named or [int(np.argmin(shape))])[0]
 
 
-def describe(path: str | Path) -> tuple[int, int, int, bool, bool, int]:
+def describe(path: str | Path) -> tuple[tuple[int, int, int, bool, bool, int], Marks]:
     """The stored width and height, bands, whether it has alpha and is deep, and its orientation."""
     with _opened(path) as (series, band_axis):
         page, last = series.keyframe, series.pages[-1]
@@ -74,7 +83,44 @@ def describe(path: str | Path) -> tuple[int, int, int, bool, bool, int]:
         is_deep = series.dtype not in (np.uint8, np.bool_)
         orientation = int(page.tags.valueof(_ORIENTATION, 1))
         orientation = orientation if orientation in range(1, 9) else 1
-        return shape[1], shape[0], bands - has_alpha, has_alpha, is_deep, orientation
+        marks = Marks(
+            is_signed=series.dtype.kind in "if",
+            ends_in_alpha=has_alpha
+            or (bands > 4 and any(k in _ALPHA for k in page.extrasamples[-1:])),
+            has_mask=_mask_page(series.parent) is not None,
+        )
+        marks = with_no_data(marks, path, page.tags.valueof(NO_DATA))
+        return (shape[1], shape[0], bands - has_alpha, has_alpha, is_deep, orientation), marks
+
+
+def with_no_data(marks: Marks, path: str | Path, stated: str | bytes | None) -> Marks:
+    """Add the value that its tag has ``stated``, and what GDAL keeps in files beside it."""
+    if os.path.isfile(notes := f"{path}.aux.xml"):
+        found = _STATED_NO_DATA.search(Path(notes).read_bytes())
+        stated = found[1] if found else stated
+    with suppress(TypeError, ValueError):
+        value = float(stated)  # type: ignore[arg-type]
+        if no_data.NO_DATA < value < math.inf:  # the others are known as gaps anyway
+            marks = marks._replace(values=(value,))
+    return marks._replace(has_mask=marks.has_mask or mask_file(path) is not None)
+
+
+def mask_file(path: str | Path) -> Path | None:
+    return Path(file) if os.path.isfile(file := f"{path}.msk") else None
+
+
+def _mask_page(file: tifffile.TiffFile) -> Any:
+    """GDAL stores it among the overviews, of which there are a few."""
+    pages = (page.aspage() for page in itertools.islice(file.pages, 1, _MOST_OVERVIEWS))
+    return next((page for page in pages if page.subfiletype == tifffile.FILETYPE.MASK), None)
+
+
+def decode_mask(path: str | Path) -> np.ndarray:
+    """Zero where there is no data."""
+    with tifffile.TiffFile(path) as file:
+        if (page := _mask_page(file)) is not None:
+            return page.asarray()
+    return decode(f"{path}.msk").max(axis=2)
 
 
 def is_georeferenced(path: str | Path) -> bool:

@@ -6,11 +6,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mmswin.data.bands import BandReader
-from mmswin.data.images import upright
-from mmswin.data.masks import MaskCoding, Value
+from mmswin.data.bands import BandReader, read_gaps
+from mmswin.data.images import read_header
+from mmswin.data.masks import IGNORED_LABEL, MaskCoding, Value
 from mmswin.data.painting import paint
 from mmswin.registry import TRANSFORMS
+
+_GAPS = "gaps"  # at the size of the file, whatever later steps do to the image
 
 
 @TRANSFORMS.register_module()
@@ -22,7 +24,11 @@ class LoadImage(BandReader):
     """
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
-        results["img"] = self.for_pipeline(self.read(results["img_path"]))
+        header = read_header(path := results["img_path"])
+        pixels, gaps = self.read_unscaled(path, header)
+        results["img"] = self.for_pipeline(self.fitted_to([pixels], path).scale(pixels))
+        if any(header.marks):
+            results[_GAPS] = gaps
         results["img_shape"] = results["ori_shape"] = results["img"].shape[:2]
         return results
 
@@ -38,7 +44,7 @@ class LoadMaskAnnotations:
     """mmseg's ``LoadAnnotations`` for masks whose values are not the labels themselves.
 
     A mask is resized to its image, or painted from the sample's ``seg_outlines``. A sample with
-    neither, as in prediction, passes through.
+    neither, as in prediction, passes through. Where the image has no data, labels are ignored.
 
     Args:
         values: The value that marks each class: a grey level, a palette index or ``"#rrggbb"``.
@@ -53,17 +59,21 @@ class LoadMaskAnnotations:
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
         if path := results.get("seg_map_path"):
-            labels = upright(self.coding.read(path), results.get("seg_map_orientation", 1))
-            results["gt_seg_map"] = cv2.resize(
-                np.ascontiguousarray(labels),
-                results["ori_shape"][::-1],
-                interpolation=cv2.INTER_NEAREST_EXACT,
-            )
+            turn = results.get("seg_map_orientation", 1)
+            labels = self.coding.read_onto(results["ori_shape"], path, turn)
         elif "seg_outlines" in results:
-            results["gt_seg_map"] = paint(
-                results["seg_outlines"], results["ori_shape"], self.coding
-            )
+            labels = paint(results["seg_outlines"], results["ori_shape"], self.coding)
         else:
             return results
+        if (gaps := _gaps_of(results)) is not None:
+            labels[gaps] = IGNORED_LABEL
+        results["gt_seg_map"] = labels
         results.setdefault("seg_fields", []).append("gt_seg_map")
         return results
+
+
+def _gaps_of(results: dict[str, Any]) -> np.ndarray | None:
+    """Another reader than ours does not say where they are."""
+    if _GAPS in results:
+        return results.pop(_GAPS)
+    return read_gaps(results["img_path"]) if "img" in results else None

@@ -75,12 +75,16 @@ class Pipeline:
         if image.pixels is None and path is not None:
             header = read_header(path)
             self.require_bands(header, image.origin)
-            return reader.select(read_pixels(path, header), header)
+            return reader.select(read_pixels(path, header), header).pixels
         pixels, header = pixels_of(image.pixels)  # type: ignore[arg-type]
         if pixels.shape[2] == reader.channels:  # an array does not say that a band is alpha
-            header = header._replace(bands=reader.channels, has_alpha=False)
+            header = header._replace(
+                bands=reader.channels,
+                has_alpha=False,
+                marks=header.marks._replace(ends_in_alpha=False),
+            )
         self.require_bands(header, image.origin)
-        return reader.select(pixels, header)
+        return reader.select(pixels, header).pixels
 
     def require_bands(self, header: Header, origin: Origin) -> None:
         if self.own_reader and (reason := self.own_reader.misfit(header)):

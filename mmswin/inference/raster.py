@@ -75,6 +75,6 @@ def _cutter(
 
     def read_unscaled(window: Window) -> np.ndarray:
         write(window, part)
-        return reader.read_unscaled(part)
+        return reader.read_unscaled(part).pixels
 
     return read_unscaled

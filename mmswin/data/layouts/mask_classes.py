@@ -29,6 +29,7 @@ class Clues(NamedTuple):
     source: str = ""  # of the legend
     ignored: list[Value] | None = None  # None leaves it to be guessed
     convention: str | None = None  # "ADE20K" or "VOC"
+    heeds_no_data: bool = True  # whether to ignore a value that the files declare as no data
 
 
 def parse_ignored(text: str) -> list[Value]:
@@ -55,6 +56,8 @@ def decide_classes(
             Fault.SMEARED, (lossy or list(masks))[0], f"the values are {listed(values, 8)}"
         )
 
+    no_data = [] if by_colour else _no_data(masks, values, named_values, clues, findings)
+    values = [value for value in values if value not in no_data] or values
     ignored = clues.ignored and [_converted(value, by_colour) for value in clues.ignored]
     if isinstance(legend, list):
         legend = _bound(legend, values, ignored, clues, masks, findings)
@@ -62,6 +65,7 @@ def decide_classes(
         ignored = _guess_ignored(values, legend, clues.convention, masks, findings)
         ignored = [_converted(value, by_colour) for value in ignored]
         _require_meant_void(legend or {}, values, ignored, clues.source)
+    ignored = [*ignored, *(value for value in no_data if value not in ignored)]
     kept = [value for value in values if value not in ignored]
     named = _name_values(kept, ignored, legend, clues.source, masks, by_colour)
     if not 2 <= len(named) <= limits.MASK_CLASSES:
@@ -76,6 +80,27 @@ def decide_classes(
     dropped = (f"{v}={shown(legend[v])}" if legend and v in legend else v for v in ignored)
     findings.decide("Ignored", f"{listed(dropped) or 'no value'} (--ignore)")
     return list(named.values()), MaskCoding(list(named), ignored, is_smeared)
+
+
+def _no_data(
+    masks: dict[str, Census],
+    values: list[Value],
+    named: list[Value],
+    clues: Clues,
+    findings: Findings,
+) -> list[Value]:
+    """The values that GeoTIFFs declare as no data. Rasterising tools say so of the background."""
+    declared = {
+        value: file
+        for file, mask in masks.items()
+        if mask.header.format == "TIFF" and clues.heeds_no_data
+        for value in (*mask.header.marks.values, *mask.header.marks.indices)
+    }
+    found = [value for value in values if value in declared and value not in named]
+    if 0 in found and 0 not in (clues.ignored or ()):
+        meaning = "0 is declared as no data, but taken as a class. If it is none, pass --ignore 0"
+        findings.add(Fault.GUESSED_VALUE, declared[0], meaning)
+    return [value for value in found if value != 0]
 
 
 def _converted(value: Value, by_colour: bool) -> Value:

@@ -17,11 +17,9 @@ from mmswin.data.layouts.plain_names import means_unlabelled
 from mmswin.data.layouts.split_lists import find_splits
 from mmswin.data.masks import IGNORED_LABEL, code_of
 from mmswin.data.options import DrawnOn, Layout, ReadOptions, Task, WrongSizes
-from mmswin.data.scanning import decoding_threads, scan
+from mmswin.data.scanning import scan, threads_for
 from mmswin.errors import ArgumentError, DataError
 from mmswin.wording import listed, shown
-
-_HUGE = 2**26  # pixels, from which on one mask is held at a time
 
 
 class _Masks(NamedTuple):
@@ -69,11 +67,8 @@ def _open(
 ) -> _Masks:
     splits = find_splits(listing, pairs, "Segmentation", findings)
     headers = scan(listing.root, splits, read_header, findings)
-    is_huge = any(header.width * header.height > _HUGE for header in headers.values())
     files = [pairs[image] for image in headers]
-    census = scan(
-        listing.root, files, take_census, findings, threads=1 if is_huge else decoding_threads()
-    )
+    census = scan(listing.root, files, take_census, findings, threads=threads_for(headers.values()))
     headers = {image: header for image, header in headers.items() if pairs[image] in census}
     proven = {
         image: _drawn_on(census[pairs[image]].header, header)
@@ -135,7 +130,8 @@ def _clues(
         clues = _listed_names(listing, findings) or known or usual
     convention = "ADE20K" if "objectinfo150" in clues.source.lower() else usual.convention
     ignored = clues.ignored if options.ignore is None else parse_ignored(str(options.ignore))
-    return clues._replace(ignored=ignored, convention=convention)
+    trusts_files = options.ignore is None
+    return clues._replace(ignored=ignored, convention=convention, heeds_no_data=trusts_files)
 
 
 def _highest(census: dict[str, Census]) -> int:
@@ -206,7 +202,8 @@ def _with_classes(masks: _Masks, clues: Clues, known: Clues | None) -> Dataset:
             map(means_unlabelled, others)
         ):
             clues = known._replace(
-                ignored=known.ignored if clues.ignored is None else clues.ignored
+                ignored=known.ignored if clues.ignored is None else clues.ignored,
+                heeds_no_data=clues.heeds_no_data,
             )
     dataset.classes, coding = decide_classes(census, clues, dataset.findings)
     dataset.coding = coding
