@@ -39,7 +39,7 @@ LISTS_FOLDER = "data_lists"  # in a work folder
 _SKIPPED_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "work_dirs", LISTS_FOLDER)
 # What `predict` and `attention` write, which may lie beside the images that they read.
 _PREDICTIONS = (".pred.png", ".pred.json", ".pred.mp4", ".attention.png", "results.ids.json")
-_PREDICTED_LABELS = ".labels.png"  # without its .pred.json, it is a mask like any other
+_PREDICTED_LABELS = (".labels.png", ".labels.tif")  # without a .pred.json, masks like any other
 _Item = TypeVar("_Item")
 
 
@@ -133,7 +133,8 @@ def list_files(folder: str | Path) -> Listing:
         except OSError as error:
             raise DataError(f"Cannot list {shown(root / prefix)}: {error.strerror}.") from error
         records = (entry.name for entry in entries if entry.name.endswith(".pred.json"))
-        skipped = {name.removesuffix(".pred.json") + _PREDICTED_LABELS for name in records}
+        stems = [name.removesuffix(".pred.json") for name in records]
+        skipped = {name + ending for name in stems for ending in _PREDICTED_LABELS}
         skipped.update(_SKIPPED_FOLDERS)
         for entry in entries:
             name = entry.name

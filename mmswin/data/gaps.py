@@ -1,4 +1,4 @@
-"""Keeping a data set's pixels without data out of its counts, and the labels on them out of runs."""
+"""Keeping a data set's pixels without data out of its counts and its labels."""
 
 import os
 from typing import NamedTuple

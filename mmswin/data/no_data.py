@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 NO_DATA = -9999  # elevation and satellite products mark their gaps with this, or lower
+_NEARLY_LARGEST = 3.39e38  # the largest float32 is often stated with too few digits
 _LEAST_DATA = 0.1  # of an object's box
 
 
@@ -48,7 +49,9 @@ def lacks_data(pixels: np.ndarray, marks: Marks, band: int) -> np.ndarray:
     lacking = ~has_data(plane) if marks.is_signed else np.zeros(plane.shape, bool)
     if marks.values:
         value = marks.values[band % len(marks.values)]
-        lacking |= plane == (int(value) if value == int(value) else value)
+        if value > _NEARLY_LARGEST and plane.dtype.kind == "f":
+            return lacking | (plane > _NEARLY_LARGEST)
+        lacking |= plane == (int(value) if value == int(value) else value)  # which is quicker
     return lacking
 
 

@@ -20,11 +20,11 @@ from mmswin.wording import shown
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _BITS, _COMPRESSION, _ORIENTATION, _SAMPLES, _PLANES, _FORMAT = 258, 259, 274, 277, 284, 339
 _STRIPS, _TILES = (273, 279), (324, 325)  # each: where the pieces start, and their lengths
-_ALPHA = (1, 2)
+_ALPHA, _DEFLATE = (1, 2), (8, 32946)
 _MOST_OVERVIEWS = 32
 NO_DATA = 42113  # GDAL's tag, with the value as text
 _STATED_NO_DATA = re.compile(rb"<NoDataValue[^>]*>([^<]+)<")
-_PLACEMENTS = (33922, 34264)  # GeoTIFF's tie points, and its transformation
+_PLACEMENTS = (33922, 34264, 50844)  # GeoTIFF's tie points and transformation, and RPCs
 
 
 def is_plain(image: Any, file_size: int) -> bool:
@@ -85,8 +85,7 @@ def describe(path: str | Path) -> tuple[tuple[int, int, int, bool, bool, int], M
         orientation = orientation if orientation in range(1, 9) else 1
         marks = Marks(
             is_signed=series.dtype.kind in "if",
-            ends_in_alpha=has_alpha
-            or (bands > 4 and any(k in _ALPHA for k in page.extrasamples[-1:])),
+            ends_in_alpha=has_alpha or (bands > 4 and (0, *page.extrasamples)[-1] in _ALPHA),
             has_mask=_mask_page(series.parent) is not None,
         )
         marks = with_no_data(marks, path, page.tags.valueof(NO_DATA))
@@ -126,6 +125,14 @@ def decode_mask(path: str | Path) -> np.ndarray:
 def is_georeferenced(path: str | Path) -> bool:
     with tifffile.TiffFile(path) as file:
         return any(tag in file.pages.first.tags for tag in _PLACEMENTS)
+
+
+def require_checksums(path: str | Path) -> None:
+    """Of the usual compressions only Deflate has them, and libtiff takes some damage for pixels."""
+    with tifffile.TiffFile(path) as file:
+        if (page := file.pages.first).compression in _DEFLATE:
+            for _ in page.segments(maxworkers=1, buffersize=2**22):
+                pass
 
 
 def decode(path: str | Path) -> np.ndarray:

@@ -11,6 +11,7 @@ from mmswin.data.colours import distinct_colour
 from mmswin.inference.fonts import with_font
 from mmswin.inference.grid import Size, Window
 from mmswin.inference.objects import Detection
+from mmswin.inference.regions import no_label
 from mmswin.inference.thumbnail import centres, picture_size, thumbnail
 
 _LEGIBLE_SIDE, _LONGEST_SIDE = 480, 4096
@@ -68,14 +69,16 @@ class Canvas:
         return picture
 
     def regions(self, labels: np.ndarray) -> Image.Image:
-        """``labels`` are those at ``rows`` and ``columns``."""
+        """``labels`` are those at ``rows`` and ``columns``. A pixel without data stays as it is."""
+        none = no_label(labels.dtype)
         for row, classes in zip(self._pixels, labels, strict=True):
-            row[:] = row // 2 + self._palette[classes] // 2
+            tinted = row // 2 + self._palette.take(classes, axis=0, mode="clip") // 2
+            np.copyto(row, tinted, where=(classes != none)[:, None])
         picture = Image.fromarray(self._pixels)
         draw, unnamed = ImageDraw.Draw(picture, "RGBA"), set()
         step = -(-max(labels.shape) // _REGION_SEARCH_SIDE)
         coarse = labels[::step, ::step]
-        for label in np.unique(coarse).tolist():
+        for label in np.unique(coarse[coarse != none]).tolist():
             region = np.pad(coarse == label, 1).astype(np.uint8)
             _, depth, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(region, cv2.DIST_L2, 3))
             has_room = depth * step >= self._text_size  # a name would hide a thinner region

@@ -14,7 +14,8 @@ import tifffile
 from mmengine.dataset import Compose
 from PIL import Image
 
-from mmswin.data.images import Header, UnreadableError, pixels_of, read_header, read_pixels
+from mmswin.data.bands import Channels
+from mmswin.data.images import Header, UnreadableError, pixels_of, read_header
 from mmswin.data.transforms import LoadImage
 from mmswin.errors import ArgumentError, ConfigError, DataError, MMSwinError
 from mmswin.inference.grid import Size
@@ -48,13 +49,13 @@ class Pipeline:
         self._views = [Compose(view).transforms for view in _views(rest)]
         self.scale_for = lru_cache(maxsize=64)(self._scale_for)
 
-    def read(self, image: Input) -> tuple[np.ndarray, tuple[str, ...]]:
-        """The pixels, as the pipeline's first step gives them, and any note on their scale."""
+    def read(self, image: Input) -> tuple[np.ndarray, np.ndarray | None, tuple[str, ...]]:
+        """The pixels, as the pipeline's first step gives them, any gaps, and notes on the scale."""
         if self.own_reader is None:
-            return self._read_with_other(image), ()
-        pixels = self.read_unscaled(image)
+            return self._read_with_other(image), None, ()
+        pixels, gaps = self.read_unscaled(image)
         scale, notes = self.scaling([pixels] if pixels.dtype != np.uint8 else None, image.origin)
-        return scale(pixels), notes
+        return scale(pixels), gaps, notes
 
     def scaling(
         self, deep_parts: Iterable[np.ndarray] | None, origin: Origin
@@ -68,23 +69,21 @@ class Pipeline:
             notes = (f"its values are taken to run from 0 to {white:g} (--value-range)",)
         return lambda pixels: reader.for_pipeline(fitted.scale(pixels)), notes
 
-    def read_unscaled(self, image: Input) -> np.ndarray:
+    def read_unscaled(self, image: Input) -> Channels:
         """``BandReader.read_unscaled``, for an image in any form."""
         reader, path = self.own_reader, image.origin.path
         assert reader is not None
         if image.pixels is None and path is not None:
             header = read_header(path)
             self.require_bands(header, image.origin)
-            return reader.select(read_pixels(path, header), header).pixels
+            return reader.read_unscaled(path, header)
         pixels, header = pixels_of(image.pixels)  # type: ignore[arg-type]
         if pixels.shape[2] == reader.channels:  # an array does not say that a band is alpha
-            header = header._replace(
-                bands=reader.channels,
-                has_alpha=False,
-                marks=header.marks._replace(ends_in_alpha=False),
-            )
+            marks = header.marks._replace(ends_in_alpha=False)
+            header = header._replace(bands=reader.channels, has_alpha=False, marks=marks)
         self.require_bands(header, image.origin)
-        return reader.select(pixels, header).pixels
+        masked = np.ma.getmask(image.pixels)  # type: ignore[arg-type]
+        return reader.select(pixels, header, np.atleast_3d(masked).all(2) if masked.ndim else None)
 
     def require_bands(self, header: Header, origin: Origin) -> None:
         if self.own_reader and (reason := self.own_reader.misfit(header)):

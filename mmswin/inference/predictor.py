@@ -122,10 +122,6 @@ class Predictor:
             raise DataError(f"The model fails on {batch[0].origin}: {first_line(error)}") from error
         return [self._output(sample, one) for sample, one in zip(samples, batch, strict=True)]
 
-    def run_all(self, prepared: Iterable[Prepared]) -> Iterator[Any]:
-        for batch in self.batches(prepared, lambda one: one):
-            yield from self.run(batch)
-
     def batches(
         self, items: Iterable[T], prepared_in: Callable[[T], Prepared | None]
     ) -> Iterator[list[T]]:

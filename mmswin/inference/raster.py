@@ -1,80 +1,87 @@
 """An image, open for reading tile by tile."""
 
 import math
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
+from mmswin.data.bands import Channels, read_gaps, used_bands
 from mmswin.data.files import IMAGE_SUFFIXES
-from mmswin.data.images import Header, read_header, reading
-from mmswin.data.tiff import is_georeferenced
+from mmswin.data.images import Header, read_header, read_masked, read_pixels
 from mmswin.inference.grid import Grid, Window
-from mmswin.inference.parts import png, tiff
+from mmswin.inference.maps import gdal, windows
+from mmswin.inference.maps.place import Place, is_georeferenced, read_place
 from mmswin.inference.pipeline import Pipeline
 from mmswin.inference.sources import Input, Origin
 from mmswin.inference.tiling import Tiler
 
 HELD_PIXELS = 2**24  # a larger image that is tiled stays on disk, if its format allows
-_CUTTERS = {"PNG": png.cutter, "TIFF": tiff.cutter}
 
 
 class Raster(NamedTuple):
     origin: Origin
-    read: Callable[[Window], np.ndarray]
+    read_with_gaps: Callable[[Window], Channels]
     grid: Grid
     notes: tuple[str, ...] = ()  # what the user should know of how it is read and tiled
-    pixels: np.ndarray | None = None  # all of them, if they are in memory
+    pixels: np.ndarray | None = None  # all of them, unless they are read a window at a time
+    place: Place | None = None
+
+    def read(self, window: Window) -> np.ndarray:
+        return self.read_with_gaps(window).pixels
 
 
 @contextmanager
-def open_raster(
-    image: Input, pipeline: Pipeline, tiler: Tiler, scratch: Path | None = None
-) -> Iterator[Raster]:
-    """A large compressed file is unpacked into the folder ``scratch``, or else the system's."""
-    path, header = image.origin.path if image.pixels is None else None, None
+def open_raster(image: Input, pipeline: Pipeline, tiler: Tiler) -> Iterator[Raster]:
+    origin, header, is_map, place, notes = image.origin, None, False, None, list[str]()
+    path = origin.path if image.pixels is None else None
     if path and (pipeline.own_reader or path.suffix.lower() in IMAGE_SUFFIXES):
         header = read_header(path)  # which refuses a cut file that OpenCV would fill with grey
-        pipeline.require_bands(header, image.origin)
-    is_map, notes = False, list[str]()
-    if path and header:
-        with reading(path):
-            is_map = header.format == "TIFF" and is_georeferenced(path)
+        pipeline.require_bands(header, origin)
+        if is_map := is_georeferenced(path, header):
+            place, notes = read_place(path, header)
         size = header.height, header.width
         plan = tiler.plan(size, is_map) if math.prod(size) > HELD_PIXELS else None
-        if plan and plan.grid.tile_count > 1:
-            with ExitStack() as stack:
-                if cut := _cutter(path, header, pipeline, scratch, stack):
-                    parts = map(cut, plan.grid.tiles()) if header.is_deep else None
-                    scale, said = pipeline.scaling(parts, image.origin)
-                    why = (*plan.notes, *said)
-                    yield Raster(image.origin, lambda window: scale(cut(window)), plan.grid, why)
-                    return
-            notes.append("decoded whole; a PNG or tiled TIFF needs less memory")
-    pixels, said = pipeline.read(image)
-    notes += said
+        if plan and plan.grid.tile_count > 1 and pipeline.own_reader:
+            with _in_windows(origin, header, pipeline, plan.grid) as (read, said):
+                yield Raster(origin, read, plan.grid, (*plan.notes, *said, *notes), None, place)
+            return
+    pixels, gaps, said = pipeline.read(image)
+    if path and header and not pipeline.own_reader:
+        gaps = read_gaps(path) if pixels.shape[:2] == size else None
     grid, why = tiler.plan((pixels.shape[0], pixels.shape[1]), is_map)
-    yield Raster(image.origin, lambda window: pixels[window.slices], grid, (*why, *notes), pixels)
+    held = windows.in_memory(pixels, gaps)
+    yield Raster(
+        origin, lambda part: Channels(*held(part)), grid, (*why, *said, *notes), pixels, place
+    )
 
 
-def _cutter(
-    path: Path, header: Header, pipeline: Pipeline, scratch: Path | None, stack: ExitStack
-) -> Callable[[Window], np.ndarray] | None:
-    """What reads a window's unscaled pixels, for a file that can stay on disk."""
-    if header.format not in _CUTTERS or header.orientation != 1 or not pipeline.own_reader:
-        return None
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=scratch)))
-    unpacked = stack.enter_context((folder / "pixels").open("w+b"))
-    write = _CUTTERS[header.format](stack.enter_context(path.open("rb")), unpacked)
-    if write is None:
-        return None
-    reader, part = pipeline.own_reader, folder / f"part{path.suffix}"
+@contextmanager
+def _in_windows(
+    origin: Origin, header: Header, pipeline: Pipeline, grid: Grid
+) -> Iterator[tuple[Callable[[Window], Channels], tuple[str, ...]]]:
+    """Bands are chosen and scaled a window at a time, also if the file must be decoded whole."""
+    path, reader = origin.path, pipeline.own_reader
+    assert path is not None
+    assert reader is not None
+    with windows.opened(path, header, used_bands(header, reader.bands)) as on_disk:
+        cut = on_disk or windows.in_memory(read_pixels(path, header), read_masked(path, header))
 
-    def read_unscaled(window: Window) -> np.ndarray:
-        write(window, part)
-        return reader.read_unscaled(part).pixels
+        def unscaled(window: Window) -> Channels:
+            pixels, masked = cut(window)
+            return reader.select(pixels, header, masked)
 
-    return read_unscaled
+        def scaled(window: Window) -> Channels:
+            pixels, gaps = unscaled(window)
+            return Channels(scale(pixels), gaps)
+
+        parts = (unscaled(tile).pixels for tile in grid.tiles())
+        scale, notes = pipeline.scaling(parts if header.is_deep else None, origin)
+        yield scaled, notes if on_disk else (*notes, _why_decoded(header))
+
+
+def _why_decoded(header: Header) -> str:
+    if header.format in windows.FORMATS and not gdal.is_installed():
+        return f"decoded whole; rasterio would need less memory. {gdal.HOW_TO_INSTALL}"
+    return "decoded whole; a tiled TIFF needs less memory"

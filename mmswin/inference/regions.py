@@ -12,12 +12,22 @@ from mmswin.inference.grid import Grid, Size
 from mmswin.inference.merging import join_labels
 
 
+def label_type(classes: int) -> np.dtype:
+    """The smallest that also has room for ``no_label``."""
+    return np.dtype(np.uint8 if classes < 256 else np.uint16)
+
+
+def no_label(dtype: np.dtype) -> int:
+    """What a pixel without data gets."""
+    return int(np.iinfo(dtype).max)
+
+
 def labels_in(sample: Any, size: Size, segmentor: Any) -> np.ndarray:
     """At this size, in the smallest type that holds them. No logit leaves the device."""
     labels = sample.pred_sem_seg.data[0]
     if tuple(labels.shape) != size:
         labels = _enlarged(sample.seg_logits.data, size, segmentor.align_corners)
-    if segmentor.out_channels <= 256:
+    if label_type(segmentor.out_channels) == np.uint8:
         return labels.to(torch.uint8).numpy(force=True)
     return labels.int().numpy(force=True).astype(np.uint16)
 
@@ -59,7 +69,8 @@ class LabelMap:
 
     def counts(self, classes: int) -> np.ndarray:
         """Each class's pixels."""
-        return np.sum([np.bincount(row, minlength=classes) for row in self.rows()], axis=0)
+        by_row = (np.bincount(row, minlength=classes)[:classes] for row in self.rows())
+        return sum(by_row, np.zeros(classes, np.int64))
 
     def sampled(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The labels at these rows and columns, both in rising order."""

@@ -13,12 +13,13 @@ import numpy as np
 from PIL import Image
 
 from mmswin.errors import naming_keywords
-from mmswin.inference import saving
+from mmswin.inference import png, saving
 from mmswin.inference.colours import class_colours
 from mmswin.inference.drawing import Canvas, canvas_pixels
 from mmswin.inference.grid import Grid
+from mmswin.inference.maps import geotiff
+from mmswin.inference.maps.place import Place
 from mmswin.inference.objects import Detection
-from mmswin.inference.parts import png
 from mmswin.inference.regions import LabelMap
 from mmswin.inference.sources import LABELS, Origin
 from mmswin.wording import listed
@@ -34,6 +35,7 @@ class Subject(NamedTuple):
     classes: tuple[str, ...]
     palette: Any
     notes: tuple[str, ...]
+    place: Place | None = None
 
 
 class Result(ABC):
@@ -44,7 +46,8 @@ class Result(ABC):
         scores: ``[N]``, of those boxes or of a classifier's best classes.
         labels: ``[N]``, as places in ``classes``.
         masks: ``[N, height, width]`` booleans, if the detector draws masks.
-        label_map: A segmentor's ``[height, width]``, as places in ``classes``.
+        label_map: A segmentor's ``[height, width]``, as places in ``classes``. A pixel without
+            data has the largest value of its type: 255, or 65,535 with over 255 classes.
         classes: The name of each label.
         size: The image's height and width.
         path: Its file, if it has one.
@@ -74,6 +77,7 @@ class Result(ABC):
     def save(self, folder: str | os.PathLike[str] = saving.DEFAULT_FOLDER) -> Path:
         """Write ``NAME.pred.png``, ``NAME.pred.json`` and any ``NAME.labels.png``.
 
+        A georeferenced image also gives ``NAME.labels.tif`` or ``NAME.pred.geojson``.
         Only an earlier result of the same image is replaced. Returns the picture's path.
         """
         origin = self._subject.origin
@@ -105,8 +109,16 @@ class Result(ABC):
     @abstractmethod
     def _draw(self, canvas: Canvas) -> Image.Image: ...
 
-    def _save_more(self, outputs: saving.Outputs) -> None:
-        return None
+    @abstractmethod
+    def _save_more(self, outputs: saving.Outputs) -> None: ...
+
+    def _save_features(self, outputs: saving.Outputs, objects: Sequence[Detection]) -> None:
+        if (place := self._subject.place) and place.is_on_earth:
+            from mmswin.inference.maps.geojson import write_objects  # which needs shapely
+
+            with outputs.writing(saving.FEATURES) as file:
+                write_objects(file, objects, self.classes, place)
+            outputs.record["map"] = outputs.path(saving.FEATURES).name
 
     def _class(self, label: int) -> dict[str, Any]:
         return {"label": label, "class": self.classes[label]}
@@ -164,6 +176,9 @@ class Detections(Result):
     def _draw(self, canvas: Canvas) -> Image.Image:
         return canvas.objects(self.objects)
 
+    def _save_more(self, outputs: saving.Outputs) -> None:
+        self._save_features(outputs, self.objects)
+
 
 class Segmentation(Result):
     def __init__(self, subject: Subject, labels: LabelMap) -> None:
@@ -176,7 +191,15 @@ class Segmentation(Result):
 
     def summary(self) -> str:
         area = self.size[0] * self.size[1]
-        return listed(f"{one['class']} ({one['pixels'] / area:.1%})" for one in self._regions)
+        seen = area - self._no_data
+        shares = listed(f"{one['class']} ({one['pixels'] / seen:.1%})" for one in self._regions)
+        if seen == area:
+            return shares
+        return f"{shares}, beside {self._no_data / area:.1%} without data" if seen else "no data"
+
+    @property
+    def _no_data(self) -> int:
+        return self.size[0] * self.size[1] - sum(one["pixels"] for one in self._regions)
 
     @cached_property
     def _regions(self) -> list[dict[str, Any]]:
@@ -185,17 +208,20 @@ class Segmentation(Result):
         return [{**self._class(label), "pixels": int(counts[label])} for label in largest_first]
 
     def _findings(self) -> dict[str, Any]:
-        return {"regions": self._regions}
+        return {"regions": self._regions} | ({"no_data": self._no_data} if self._no_data else {})
 
     def _draw(self, canvas: Canvas) -> Image.Image:
         return canvas.regions(self._map.sampled(canvas.rows, canvas.columns))
 
     def _save_more(self, outputs: saving.Outputs) -> None:
-        stored = self._map.dtype.newbyteorder(">")
         with outputs.writing(LABELS) as file:
-            rows = (row.astype(stored).tobytes() for row in self._map.rows())
-            png.write_rows(file, rows, self.size, png.Form(8 * stored.itemsize))
+            png.write_grey(file, self._map.rows(), self.size, self._map.dtype)
         outputs.record["labels"] = outputs.path(LABELS).name
+        if place := self._subject.place:
+            colours = class_colours(self.classes, self._subject.palette)
+            with outputs.writing(saving.LABELS_MAP) as file:
+                geotiff.write_labels(file, self._map, place, self.classes, colours)
+            outputs.record["map"] = outputs.path(saving.LABELS_MAP).name
 
 
 class Classification(Result):
@@ -205,7 +231,8 @@ class Classification(Result):
         self._best = list(zip(labels.tolist(), scores.tolist(), strict=True))
 
     def summary(self) -> str:
-        return listed(f"{self.classes[label]} ({score:.1%})" for label, score in self._best[:3])
+        best = (f"{self.classes[label]} ({score:.1%})" for label, score in self._best[:3])
+        return listed(best) or "no data"
 
     def _findings(self) -> dict[str, Any]:
         classes = [{**self._class(label), "score": round(score, 4)} for label, score in self._best]
@@ -213,3 +240,7 @@ class Classification(Result):
 
     def _draw(self, canvas: Canvas) -> Image.Image:
         return canvas.classes(self._best)
+
+    def _save_more(self, outputs: saving.Outputs) -> None:
+        whole = [0, 0, self.size[1], self.size[0]]
+        self._save_features(outputs, [Detection(*best, whole) for best in self._best[:1]])

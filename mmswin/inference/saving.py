@@ -20,7 +20,8 @@ from mmswin.inference.sources import LABELS, Origin
 
 DEFAULT_FOLDER = Path("predictions")
 RECORD, PICTURE, VIDEO, LINES = ".pred.json", ".pred.png", ".pred.mp4", ".pred.jsonl"
-_BESIDE_RECORD = (PICTURE, LABELS, VIDEO, LINES)
+LABELS_MAP, FEATURES = ".labels.tif", ".pred.geojson"
+_BESIDE_RECORD = (PICTURE, LABELS, LABELS_MAP, FEATURES, VIDEO, LINES)
 
 
 class Outputs:

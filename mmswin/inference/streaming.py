@@ -1,13 +1,15 @@
 """From inputs to their results, in order and in bounded memory."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mmswin.errors import DataError
 from mmswin.inference.drawing import canvas_pixels
+from mmswin.inference.gaps import blank_output, outside_gaps
 from mmswin.inference.grid import Window
 from mmswin.inference.merging import find_objects
 from mmswin.inference.options import PredictOptions
@@ -26,23 +28,24 @@ Outcome = Result | DataError
 
 
 class _Waiting(NamedTuple):
-    """An image in one tile, which may share a batch."""
+    """A tile, or an image in one tile, which may share a batch."""
 
     raster: Raster
-    prepared: Prepared
+    tile: Window
+    prepared: Prepared | None  # None if it has no data at all
+    gaps: np.ndarray | None
 
 
 class Stream:
-    """``scratch`` is a folder with room for a large file. ``score_thr`` replaces the options'."""
+    """``score_thr`` replaces the options'."""
 
     def __init__(
         self,
         predictor: Predictor,
         options: PredictOptions,
-        scratch: Path | None = None,
         score_thr: float | None = None,
     ) -> None:
-        self._predictor, self._top_k, self._scratch = predictor, options.top_k, scratch
+        self._predictor, self._top_k = predictor, options.top_k
         self._score_thr = options.score_thr if score_thr is None else score_thr
         self._tiler = Tiler(predictor, options)
 
@@ -73,16 +76,29 @@ class Stream:
             meter.stop()
 
     def _open(self, image: Input) -> Result | _Waiting:
-        with open_raster(image, self._predictor.pipeline, self._tiler, self._scratch) as raster:
+        with open_raster(image, self._predictor.pipeline, self._tiler) as raster:
             if raster.grid.tile_count > 1:
                 return self._tiled(raster)
             (tile,) = raster.grid.tiles()
-            given = raster.read(tile), tile, raster.origin, raster.grid.scale, self._score_thr
-            return _Waiting(raster, self._predictor.prepare(*given))
+            return self._waiting(raster, tile, self._score_thr)
+
+    def _waiting(self, raster: Raster, tile: Window, score_thr: float = -math.inf) -> _Waiting:
+        pixels, gaps = raster.read_with_gaps(tile)
+        if gaps is not None and gaps.all():
+            return _Waiting(raster, tile, None, gaps)
+        given = pixels, tile, raster.origin, raster.grid.scale, score_thr
+        return _Waiting(raster, tile, self._predictor.prepare(*given), gaps)
+
+    def _outputs(self, batch: list[_Waiting]) -> list[Any]:
+        predictor, prepared = self._predictor, [one.prepared for one in batch if one.prepared]
+        if not prepared:
+            return [blank_output(predictor, one.tile) for one in batch]
+        pairs = zip(predictor.run(prepared), batch, strict=True)
+        return [outside_gaps(output, predictor.task, one.tile, one.gaps) for output, one in pairs]
 
     def _run(self, batch: list[_Waiting]) -> list[Outcome]:
         try:
-            outputs = self._predictor.run([one.prepared for one in batch])
+            outputs = self._outputs(batch)
         except DataError as error:
             return [error] if len(batch) == 1 else [self._run([one])[0] for one in batch]
         return [
@@ -95,9 +111,9 @@ class Stream:
 
         def outputs(windows: Sequence[Window]) -> Iterator[Any]:
             nonlocal done
-            given = raster.origin, raster.grid.scale
-            prepared = (predictor.prepare(raster.read(tile), tile, *given) for tile in windows)
-            for output in predictor.run_all(prepared):
+            waiting = (self._waiting(raster, tile) for tile in windows)
+            batches = predictor.batches(waiting, lambda one: one.prepared)
+            for output in itertools.chain.from_iterable(map(self._outputs, batches)):
                 done += 1
                 meter.update(min(done, tiles), f"and {done - tiles} on seams" * (done > tiles))
                 yield output
@@ -114,11 +130,12 @@ class Stream:
     ) -> Result:
         """``outputs`` gives the model's for some windows of the image."""
         predictor, grid = self._predictor, raster.grid
-        pixels = canvas_pixels(raster.read, grid.size) if raster.pixels is None else raster.pixels
+        pixels = _canvas_of(raster) if raster.pixels is None else raster.pixels
         trained, notes = predictor.trained, tuple(map(for_caller, raster.notes))
         palette = trained.metainfo.get("palette")
         is_drawable = raster.pixels is None
-        subject = Subject(raster.origin, grid, pixels, is_drawable, trained.classes, palette, notes)
+        about = trained.classes, palette, notes, raster.place
+        subject = Subject(raster.origin, grid, pixels, is_drawable, *about)
         if predictor.task == DETECTION:
             found = [one for one in find_objects(outputs, grid) if one.score > self._score_thr]
             return Detections(subject, found, predictor.draws_masks)
@@ -127,3 +144,13 @@ class Stream:
         (scores,) = outputs([])
         labels = np.argsort(-scores, kind="stable")[: self._top_k]
         return Classification(subject, labels, scores[labels])
+
+
+def _canvas_of(raster: Raster) -> np.ndarray:
+    """Our reader's floats run from 0 to 255 too, and would take four times the memory."""
+
+    def read(window: Window) -> np.ndarray:
+        pixels = raster.read(window)
+        return pixels if pixels.dtype == np.uint8 else pixels.clip(0, 255).astype(np.uint8)
+
+    return canvas_pixels(read, raster.grid.size)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmswin.inference.grid import Size, Window
 
-_BLOCK_SIDE = 1024
+_BLOCK_SIDE = 512  # a file in compressed rows holds this many of them at once
 
 
 def picture_size(size: Size, shortest: int, longest: int) -> Size:

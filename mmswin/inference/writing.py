@@ -49,7 +49,7 @@ def save_all(
 ) -> Saved:
     """Says a line for each input. One that cannot be used does not stop the rest."""
     images = [one for one in inputs if not one.is_video]
-    stream = Stream(predictor, options, out)
+    stream = Stream(predictor, options)
     ids = _coco_ids(predictor, [one.origin.path for one in images if one.origin.path], annotations)
     make_folder(out, "--out")
     files: list[Path] = []
@@ -70,7 +70,7 @@ def save_all(
         coco = CocoResults(out, ids, predictor.trained.classes) if ids else None
         try:
             # COCO's metric needs the objects below the threshold too.
-            for found in Stream(predictor, options, out, -math.inf).outcomes(images):
+            for found in Stream(predictor, options, -math.inf).outcomes(images):
                 if isinstance(found, Detections):
                     if coco:
                         coco.add(found)

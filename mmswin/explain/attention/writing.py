@@ -24,7 +24,7 @@ def write_attention(
     require_ordinary_swin(getattr(predictor.module, "backbone", predictor.module))
     tiler = Tiler(predictor, options)
     make_folder(out, "--out")
-    with writing_to(out), open_raster(image, predictor.pipeline, tiler, out) as raster:
+    with writing_to(out), open_raster(image, predictor.pipeline, tiler) as raster:
         for note in raster.notes:
             say(f"{origin}: {note}")
         views = views_at(predictor, raster, x, y)
