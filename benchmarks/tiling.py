@@ -1,15 +1,13 @@
-"""What tiling costs in accuracy, and the memory of `mmswin predict` on large images.
+"""What tiling costs in accuracy.
 
-    mmswin demo && python benchmarks/tiling.py work_dirs/demo [accuracy | memory]
+    mmswin demo && python benchmarks/tiling.py work_dirs/demo
 
-Accuracy: the demo's held-out scenes are scored one by one, and then as one mosaic whose tiles cut
-through the shapes. Memory: the peak resident size of the whole command, on mosaics of scenes
-enlarged eight times. That needs Linux, and 2 GB in the folder for temporary files.
+The demo's held-out scenes are scored one by one, and then as one mosaic whose tiles cut through
+the shapes.
 """
 
 import io
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -18,31 +16,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tifffile
-from convert_memory import in_fresh_process
 from PIL import Image
 
 from mmswin.cli.scenes import CLASSES, SIDE
 
 MODELS = ("detection", "segmentation")
-ACROSS, ZOOM = 10, 8
-CASES = [  # the model, the file, and how many scenes lie along its side
-    ("segmentation", ".png", 10),
-    ("segmentation", ".png", 30),
-    ("segmentation", ".jpg", 20),
-    ("detection", ".tif", 10),
-    ("detection", ".tif", 30),
-]
+ACROSS = 10
 
 
-def predict(demo: Path, model: str, *arguments: object) -> Any:
-    """Run the command, and return the resources that it used."""
-    command = [sys.executable, "-m", "mmswin", "predict", demo / model]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen([str(part) for part in (*command, *arguments)], **quiet)  # type: ignore[call-overload]
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, process.args
-    return usage
+def predict(demo: Path, model: str, *arguments: object) -> None:
+    command = [sys.executable, "-m", "mmswin", "predict", demo / model, *arguments]
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
 
 def mosaic(files: list[Path]) -> np.ndarray:
@@ -112,41 +96,6 @@ def accuracy(demo: Path, scratch: Path) -> None:
         print(f"| {title} | {average_precisions(truth, results)} | {100 * np.mean(ious):.1f} |")
 
 
-def write_large(scene: Path, file: Path) -> None:
-    """As many enlarged copies of a scene down and across as the file's name says."""
-    from mmswin.inference.parts import png
-
-    count, pixels = int(file.stem), np.array(Image.open(scene)).repeat(ZOOM, 0).repeat(ZOOM, 1)
-    side = count * len(pixels)
-    if file.suffix == ".tif":
-        tiles = (pixels for _ in range(count**2))
-        layout = {"shape": (side, side, 3), "dtype": np.uint8, "tile": pixels.shape[:2]}
-        tifffile.imwrite(file, tiles, compression="zlib", **layout)  # type: ignore[arg-type]
-    elif file.suffix == ".png":
-        rows = (row.tobytes() * count for _ in range(count) for row in pixels)
-        png.write_rows(file, rows, (side, side), png.Form(8, colour_type=2), level=1)
-    else:
-        Image.fromarray(np.tile(pixels, (count, count, 1))).save(file)
-
-
-def memory(demo: Path, scratch: Path) -> None:
-    scene = demo / "scenes/images/val/0000.png"
-    print("| Model | Image | Decoded, MB | Peak, MB | CPU seconds |\n|---|---|--:|--:|--:|")
-    for model, suffix, count in [("segmentation", "", 0), *CASES]:
-        file, side = (scratch / f"{count}{suffix}", count * ZOOM * SIDE) if count else (scene, SIDE)
-        if not file.exists():  # elsewhere, since a child's peak starts at its parent's
-            in_fresh_process(write_large, scene, file)
-        tiles = ["--tile", 2 * ZOOM * SIDE, "--tile-scale", 1 / ZOOM] * (count > 0)
-        usage = predict(demo, model, file, "--out", scratch / "out", *tiles)
-        print(
-            f"| {model} | {side}x{side} {file.suffix} | {3 * side**2 / 1e6:.0f} "
-            f"| {usage.ru_maxrss * 1024 / 1e6:.0f} | {usage.ru_utime + usage.ru_stime:.0f} |",
-            flush=True,
-        )
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for measure in (memory, accuracy):
-            if sys.argv[2:] in ([], [measure.__name__]):
-                measure(Path(sys.argv[1]), Path(folder))
+        accuracy(Path(sys.argv[1]), Path(folder))

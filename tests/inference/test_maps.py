@@ -220,12 +220,12 @@ def test_labels_are_tiled_compressed_and_coloured(tmp_path, classes, dtype):
         assert (labels.block_shapes, labels.compression.name) == ([(256, 256)], "deflate")
         assert (labels.read(1) == expected).all()
         assert (labels.read_masks(1) == 0).sum() == 5 * 300
-        assert [labels.colormap(1)[label][:3] for label in range(classes)] == palette
+        assert [colour[:3] for colour in labels.colormap(1).values()][:classes] == palette
         assert tuple(json.loads(labels.tags(1)["classes"])) == names
 
 
 @pytest.mark.parametrize("way", [".ovr", ".msk", ".aux.xml", "tag"])
-def test_gdal_opens_no_file_that_an_image_names(tmp_path, caplog, way):
+def test_gdal_opens_no_file_that_an_image_names(tmp_path, caplog, capfd, way):
     other = write_source(tmp_path / "other.tif")
     file = write_source(tmp_path / "a.tif", crs=UTM, transform=NORTH_UP)
     header, beside = read_header(file), tmp_path / f"a.tif{way}"
@@ -242,12 +242,13 @@ def test_gdal_opens_no_file_that_an_image_names(tmp_path, caplog, way):
         caplog.clear()
         with caplog.at_level("DEBUG", "rasterio"), rasterio.Env(CPL_DEBUG=True):
             action()
-        return "succeeds as VRT" in caplog.text or "other.tif" in caplog.text
+        said = caplog.text + capfd.readouterr().err
+        return "succeeds as VRT" in said or "other.tif" in said
 
     def ours():
         assert read_place(file, header)[0].transform == NORTH_UP
         with windows.opened(file, header, [0]) as cut:
             assert way == "tag" or (cut(Window(0, 0, WIDTH, HEIGHT))[0][..., 0] == SHAPE).all()
 
-    assert opens_more(lambda: rasterio.open(file).read(masked=True, out_shape=(1, 6, 9)))
+    assert opens_more(lambda: rasterio.open(file).files)
     assert not opens_more(ours)
