@@ -11,6 +11,15 @@ import typer
 ConfigArgument = Annotated[
     str, typer.Argument(metavar="CONFIG", help="A config file, or a name from `mmswin list`.")
 ]
+ConfigOrRecipeArgument = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="CONFIG",
+        help="A config file, or a name from `mmswin list`. Default: the fine-tuning recipe for the "
+        "data's task.",
+        show_default=False,
+    ),
+]
 WorkDirOption = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="For logs and checkpoints. Default: work_dirs/CONFIG."),

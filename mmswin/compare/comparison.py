@@ -26,10 +26,16 @@ from mmswin.wording import say, warn
 
 
 class Comparison:
-    """``backbones`` gives each preset's weights."""
+    """``backbones`` gives each preset's weights. ``freeze`` overrules each family's habit."""
 
-    def __init__(self, cfg: Config, backbones: Mapping[str, Weights], size: Size | None) -> None:
-        self._cfg = cfg
+    def __init__(
+        self,
+        cfg: Config,
+        backbones: Mapping[str, Weights],
+        size: Size | None,
+        freeze: int | None = None,
+    ) -> None:
+        self._cfg, self._freeze = cfg, freeze
         self._configs: dict[str, Config] = {}
         self._rows = {name: Row(name) for name in backbones}
         refusals = []
@@ -143,6 +149,8 @@ class Comparison:
             if not weights:
                 row.notes = _from_scratch(cfg)
         self._configs[name], row.weights = cfg, starting_weights(cfg)
+        if self._freeze is not None and row.weights:
+            inner_model(cfg)["backbone"]["frozen_stages"] = self._freeze or -1
 
     @contextmanager
     def _recording_failure(self, name: str) -> Iterator[None]:

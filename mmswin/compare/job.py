@@ -14,7 +14,7 @@ from mmswin.compare.swap import Weights, as_plain
 from mmswin.errors import ArgumentError
 from mmswin.runs.catalog import find_config
 from mmswin.runs.config import load_config
-from mmswin.runs.planning import Fitting
+from mmswin.runs.planning import Fitting, recipe_for
 from mmswin.wording import warn
 
 
@@ -24,7 +24,7 @@ class Compared(NamedTuple):
 
 
 def compare_backbones(
-    config: str | Path,
+    config: str | Path | None,
     backbones: Mapping[str, Weights],
     fitting: Fitting,
     *,
@@ -49,6 +49,7 @@ def compare_backbones(
     choices.choose_seeds(seeds, 0)  # before the data is read
     changes = dict(cfg_options)
     choices.require_shared(changes)
+    config = config or recipe_for(fitting.data, fitting.reading)
     data_name = fitting.data.expanduser().resolve().name if fitting.data else None
     name = find_config(config).stem + (f"_{data_name}" if fitting.data else "")
     folder = Path(work_dir or changes.pop("work_dir", None) or Path("work_dirs", "compare", name))
@@ -64,7 +65,7 @@ def compare_backbones(
     if train or seed is not None:
         cfg.randomness = {**own, "seed": all_seeds[0]}
 
-    comparison = Comparison(cfg, backbones, size)
+    comparison = Comparison(cfg, backbones, size, fitting.adapting.freeze)
     report = comparison.report
     report.data = data_name
     trainings = comparison.prepare_training() if train else None

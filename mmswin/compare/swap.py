@@ -161,11 +161,12 @@ def _fit_normalisation(cfg: Config, wanted: Mapping[str, Any]) -> list[str]:
     steps = nested_dicts(cfg.get("train_dataloader"))
     if not own or any(kind(step) == "Normalize" for step in steps):
         raise CannotSwapError("it does not leave normalising images to model.data_preprocessor")
-    order = "to_rgb" if cfg.default_scope == "mmpretrain" else "bgr_to_rgb"
-    wanted = {order if key == "bgr_to_rgb" else key: value for key, value in wanted.items()}
+    wanted = parts.in_toolbox_terms(cfg, wanted)
     if all(_plain(own.get(key)) == _plain(value) for key, value in wanted.items()):
         return []
-    is_rgb = own.get(order) and set(own.get("mean") or [0]) not in _FLAT_MEANS
+    is_rgb = (
+        own.get("bgr_to_rgb", own.get("to_rgb")) and set(own.get("mean") or [0]) not in _FLAT_MEANS
+    )
     is_scaled = set(own.get("std") or [1]) != {1}  # SSD's weights take pixels only centred
     is_measured = parts.RECORD in cfg and _plain(own.get("mean")) != IMAGENET["mean"]
     if is_measured and is_rgb and is_scaled:

@@ -62,6 +62,12 @@ def preprocessor(cfg: Any) -> Settings | None:
     return cfg["model"].get("data_preprocessor") or cfg.get("data_preprocessor")
 
 
+def in_toolbox_terms(cfg: Any, normalisation: Mapping[str, Any]) -> Settings:
+    """A ``mean``, ``std`` and ``bgr_to_rgb`` as this config's preprocessor takes them."""
+    renamed = {"bgr_to_rgb": "to_rgb"} if cfg.get("default_scope") == "mmpretrain" else {}
+    return {renamed.get(key, key): value for key, value in normalisation.items()}
+
+
 def test_dataset(cfg: Any) -> Settings:
     """The outermost of the test split's data sets that has a pipeline; empty if none has."""
     return next(

@@ -5,6 +5,7 @@ import os
 from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
+from mmswin.checkpoint import resnet
 from mmswin.checkpoint.detect import NoSwinError, find_swin
 from mmswin.checkpoint.read import Checkpoint, read_checkpoint
 from mmswin.checkpoint.settings import backbone_arguments
@@ -45,6 +46,8 @@ def start_from(cfg: Config, source: str) -> Checkpoint | None:
         key.startswith(("backbone.", "module.backbone.")) for key in checkpoint.model_tensors()
     ):
         cfg.model.backbone.init_cfg = {"type": "Pretrained", "checkpoint": name}
+        resnet.fit_settings(cfg.model.backbone, checkpoint)
+        _normalise_as(cfg, checkpoint)
         return None
     configured = parts.dataset_metainfo(load_config(shipped)) if shipped else {}
     classes = stored_metainfo(checkpoint.meta, configured)["classes"] or ()
@@ -72,6 +75,14 @@ def describe(cfg: Config, whole: Checkpoint | None) -> str:
     if named := named or cfg.model.get("pretrained"):
         return f"the backbone from {shown(named)}"
     return "none, so it learns from scratch"
+
+
+def _normalise_as(cfg: Config, checkpoint: Checkpoint) -> None:
+    """An adapted config keeps its statistics, which may have been measured on its data."""
+    stated, own = checkpoint.normalisation(), parts.preprocessor(cfg) or {}
+    if stated and len(own.get("mean") or ()) == 3 and parts.RECORD not in cfg:
+        own.pop("rgb_to_bgr", None)
+        own.update(parts.in_toolbox_terms(cfg, stated))
 
 
 def _follow(cfg: Config, checkpoint: Checkpoint) -> None:

@@ -164,7 +164,7 @@ def test_one_refused_backbone_leaves_the_others(cli):
         ("--backbones r50 --train --seeds 1,1", "different seeds"),
         ("--backbones r50 --weights r50=a.pth", "a.pth does not exist"),
         ("--backbones r50 --cfg-options model.backbone.depth=18", "would be lost"),
-        ("--backbones r50 --epochs 3", "applies to --data"),
+        ("--backbones r50 --zoom 3", "applies to --data"),
         ("--backbones r50 --resume a.pth", "Leave out --resume"),
         ("--backbones r-micro --train", "work_dirs/demo/scenes"),
     ],

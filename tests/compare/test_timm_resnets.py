@@ -13,6 +13,7 @@ from mmswin.checkpoint.foreign import ForeignWeightsHook
 from mmswin.compare import PRESETS, Preset, probe
 from mmswin.errors import CheckpointError
 from mmswin.runs.config import load_config
+from mmswin.runs.weights import start_from
 from tests.helpers import assert_all_close, randomise
 
 timm = pytest.importorskip("timm")
@@ -22,7 +23,6 @@ CONFIGS = {
     "mmdet": "cascade-mask-rcnn_swin-micro_fpn_shapes",
     "mmpretrain": "swin-t_300e_in1k-224x224",
 }
-HUB_SWIN = {"model.backbone.init_cfg": {"type": "Pretrained", "checkpoint": PRESETS["swin-t"].hub}}
 
 
 def saved_by_timm(folder, name, mean=(0.485, 0.456, 0.406), **arguments):
@@ -74,6 +74,17 @@ def test_a_resnext_with_pooled_shortcuts_loads_from_one_file(scope, tmp_path):
     assert_same_features(started(cfg.model.backbone, scope), reference)
 
 
+def test_weights_for_training_fit_a_config_with_another_stem_and_normalisation(tmp_path):
+    reference = saved_by_timm(tmp_path, "resnet18")
+    cfg = swap_backbone(CONFIGS["mmseg"], "r18")
+    assert cfg.model.backbone.type == "ResNetV1c"
+    cfg.model.data_preprocessor.update(std=[1, 1, 1], bgr_to_rgb=False)
+    start_from(cfg, str(tmp_path))
+    assert_same_features(started(cfg.model.backbone, "mmseg"), reference)
+    assert cfg.model.data_preprocessor.std == [58.395, 57.12, 57.375]
+    assert cfg.model.data_preprocessor.bgr_to_rgb
+
+
 @pytest.mark.parametrize(
     ("name", "backbone", "message"),
     [
@@ -92,7 +103,10 @@ def test_weights_that_would_compute_something_else_stop_the_run(name, backbone, 
 
 
 def test_a_config_that_starts_from_the_hub_gets_its_rivals_from_there():
-    backbone = swap_backbone(load_config(CONFIGS["mmseg"], HUB_SWIN), "r18").model.backbone
+    recipe = load_config("upernet_swin-t_finetune")
+    assert swap_backbone(recipe, "swin-t").model == recipe.model
+    backbone = swap_backbone(recipe, "r18").model.backbone
+    assert backbone.frozen_stages == recipe.model.backbone.frozen_stages
     assert (backbone.type, backbone.init_cfg.checkpoint) == ("ResNet", "timm/resnet18.a1_in1k")
     named = {preset.hub.removeprefix("timm/") for preset in PRESETS.values() if preset.hub}
     assert named <= set(timm.list_pretrained())

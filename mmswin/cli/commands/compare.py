@@ -14,21 +14,22 @@ from mmswin.wording import say
 
 PANEL = "Run"
 _LEAST_SIDE = 32
+_USUAL = "swin-t,x50-32x4d,r50"
 
 
 @data_options.with_data_flags
 def command(
-    config: options.ConfigArgument,
+    config: options.ConfigOrRecipeArgument = None,
     backbones: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(
             metavar="NAMES",
             help="With commas: swin-t/s/b/l, swinv2-t/s/b, swin-t-d4, swin-t-c4, "
             "swin-t-lifted-d1, r18, r50, r101, x50-32x4d, x101-32x4d, x101-64x4d, deit-t/s/b. "
             "For a CPU: swin-micro, swinv2-micro, swin-micro-d4, r-micro, x-micro, deit-micro. "
-            "`original` is the config's own.",
+            f"`original` is the config's own. Default: {_USUAL}.",
         ),
-    ],
+    ] = None,
     train: Annotated[
         bool,
         typer.Option("--train", help="Train each one. Repeat the command to continue."),
@@ -103,7 +104,7 @@ def command(
 
     report, files = compare_backbones(
         config,
-        choices.choose_backbones(",".join(backbones), weights or [], scratch),
+        choices.choose_backbones(",".join(backbones or [_USUAL]), weights or [], scratch),
         Fitting(data, reading, adapting, skip_bad, accumulate, scale_lr, amp),
         train=train,
         seed=seed,

@@ -16,15 +16,7 @@ PANEL = "Run"
 
 @data_options.with_data_flags
 def command(
-    config: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="CONFIG",
-            help="A config file, or a name from `mmswin list`. Default: the fine-tuning recipe "
-            "for the data's task.",
-            show_default=False,
-        ),
-    ] = None,
+    config: options.ConfigOrRecipeArgument = None,
     data: data_options.DataOption = None,
     work_dir: options.WorkDirOption = None,
     resume: Annotated[
