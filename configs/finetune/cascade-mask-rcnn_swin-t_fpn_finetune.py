@@ -7,11 +7,11 @@ _base_ = [
 ]
 
 # With --data, the length, the images' size and the crop follow from the data.
-fit_to_data = dict(effort=70)
+fit_to_data = dict(effort=270)
 
 for head in _base_.model.roi_head.bbox_head:
     head.update(in_channels=64, conv_out_channels=64, num_shared_convs=1, fc_out_channels=256)
-    head.update(reg_class_agnostic=True, loss_bbox=dict(type="GIoULoss", loss_weight=5.0))
+    head.update(reg_class_agnostic=True)
 for stage in _base_.model.train_cfg.rcnn:
     stage.assigner.update(ignore_iof_thr=0.5)
     stage.sampler.update(num=48)
@@ -61,7 +61,7 @@ train_dataloader = dict(
     dataset=dict(pipeline=train_pipeline),
 )
 
-optim_wrapper = dict(optimizer=dict(lr=1e-3))
+optim_wrapper = dict(optimizer=dict(lr=1.5e-3))
 auto_scale_lr = dict(base_batch_size=4)
 default_hooks = dict(
     logger=dict(log_metric_by_epoch=False),

@@ -9,7 +9,7 @@ custom_imports = dict(imports=["mmswin.runs.pretrained_head"])
 custom_hooks = [dict(type="mmswin.PretrainedHeadHook")]
 
 # With --data, the length and the images' size follow from the data.
-fit_to_data = dict(effort=130)
+fit_to_data = dict(effort=390)
 
 model = dict(
     backbone=dict(
@@ -22,9 +22,10 @@ model = dict(
     train_cfg=None,
 )
 
-# Tests see the whole image, since what tells the classes apart may lie at its edge.
+# Images are squeezed to squares and not cut, since what tells the classes apart may lie at its edge.
 train_pipeline = [
     dict(type="LoadImageFromFile"),
+    dict(type="Resize", scale=(256, 256), backend="pillow", interpolation="bicubic"),
     dict(
         type="RandomResizedCrop",
         scale=224,

@@ -8,7 +8,7 @@ _base_ = [
 custom_imports = dict(imports=["mmswin.seg"])
 
 # With --data, the length, the images' size and the crop follow from the data.
-fit_to_data = dict(effort=80)
+fit_to_data = dict(effort=260)
 
 model = dict(
     data_preprocessor=dict(size=(224, 224)),

@@ -92,9 +92,9 @@ def test_a_recipe_trains_and_its_checkpoint_needs_no_adapted_config(
 
 
 def test_photos_of_any_resolution_are_shown_alike_and_small(plan):
-    images = [(4 * side, 3 * side, [(1, side)]) for side in (150, 200, 300, 450, 600)]
+    images = [(8 * side, 6 * side, [(1, side)]) for side in (75, 100, 150, 225, 300)]
     cfg, _ = plan("--data", write_objects(Path("d"), images), "--val-fraction", 0)
-    assert seen(cfg) == pytest.approx([96] * 5, abs=1)
+    assert seen(cfg) == pytest.approx([48] * 5, abs=1)
 
 
 def test_scenes_of_one_survey_keep_their_scale(plan):
@@ -126,7 +126,7 @@ def test_the_length_follows_the_labels_and_not_the_batch(plan):
         cfg, _ = plan("--data", data, "--val-fraction", 0, *flags)
         return cfg.train_cfg.max_iters * cfg.train_dataloader.batch_size
 
-    assert images_seen(80) == pytest.approx(2 * images_seen(20), rel=0.05)
+    assert images_seen(80) == pytest.approx(2 * images_seen(10), rel=0.05)
     assert images_seen(80, "--batch-size", 8) == pytest.approx(images_seen(80), rel=0.05)
     assert images_seen(80, "--epochs", 2) == 24  # of three steps
 

@@ -25,7 +25,7 @@ NAMES = {
 
 _SIDE = 224  # of the images that the weights were pretrained on
 _LARGEST_CROP = 448
-_TYPICAL_OBJECT, _SMALL_OBJECT, _THIN_REGION = 96, 24, 8  # pixels that the model should see
+_TYPICAL_OBJECT, _SMALL_OBJECT, _THIN_REGION = 48, 24, 8  # pixels that the model should see
 _MOST_ENLARGED = 2
 _RARE = 0.1  # the share of images below which a class's images are repeated
 _LEAST_EPOCHS, _LEAST_STEPS = 2, 100
@@ -52,8 +52,10 @@ def fit_sizes(cfg: Config, dataset: Dataset) -> None:
         box = 2 * round(factor * max(width, height)), round(factor * min(width, height))
         for step in parts.steps(cfg, "Resize", "RandomResize"):
             step["scale"] = box
-    needed = factor * measured.extent if dataset.task == Task.DETECTION else _SIDE
-    crops.set_crop(cfg, min(max(_SIDE, 32 * math.ceil(needed / 32)), _LARGEST_CROP))
+    needed = max(_SIDE, factor * measured.extent) if dataset.task == Task.DETECTION else _SIDE
+    crops.set_crop(
+        cfg, 32 * math.ceil(min(needed, _LARGEST_CROP, factor * max(width, height)) / 32)
+    )
     if dataset.task == Task.SEGMENTATION and width * height * factor**2 > _LARGEST_WHOLE:
         cfg.model.test_cfg = dict(_SLIDE)
 
@@ -89,7 +91,7 @@ def repeat_rare_classes(cfg: Config, dataset: Dataset) -> None:
 def with_length(
     cfg: Config, dataset: Dataset, options: AdaptOptions, effort: float
 ) -> AdaptOptions:
-    """Unless it is given, the length is ``effort`` images for the square root of the labels."""
+    """Unless it is given, the length is ``effort`` images times the cube root of the labels."""
     if options.steps or options.epochs:
         return options
     samples = dataset.split("train")
@@ -99,7 +101,7 @@ def with_length(
     elif dataset.task == Task.SEGMENTATION:  # each crop's worth of pixels counts as one
         areas = (math.prod(sizes.tested_size(cfg, sample.header[:2])) for sample in samples)
         labels = sum(areas) / _SIDE**2
-    images = max(effort * math.sqrt(labels), _LEAST_EPOCHS * len(samples))
+    images = max(effort * labels ** (1 / 3), _LEAST_EPOCHS * len(samples))
     steps = 10 * math.ceil(images / total_batch.step_batch(cfg, options.batch_size) / 10)
     return replace(options, steps=max(steps, _LEAST_STEPS * total_batch.steps_per_update(cfg)))
 
