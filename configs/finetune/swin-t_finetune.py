@@ -22,7 +22,7 @@ model = dict(
     train_cfg=None,
 )
 
-# Images are squeezed to squares and not cut, since what tells the classes apart may lie at its edge.
+# Images are squeezed and not cut, since what tells the classes apart may lie at their edge.
 train_pipeline = [
     dict(type="LoadImageFromFile"),
     dict(type="Resize", scale=(256, 256), backend="pillow", interpolation="bicubic"),
