@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from mmswin.backbones import DeiT as DeiT
     from mmswin.backbones import SwinTransformer as SwinTransformer
     from mmswin.backbones import SwinTransformerV2 as SwinTransformerV2
-    from mmswin.backbones import load_backbone as load_backbone
     from mmswin.compare import swap_backbone as swap_backbone
     from mmswin.equivariant.swin import EquivariantSwin as EquivariantSwin
     from mmswin.equivariant.swin import EquivariantSwinV2 as EquivariantSwinV2
     from mmswin.equivariant.vit import EquivariantViT as EquivariantViT
     from mmswin.export import export_onnx as export_onnx
     from mmswin.inference.result import Result as Result
+    from mmswin.loading import load_backbone as load_backbone
     from mmswin.model import Model as Model
     from mmswin.model import load as load
     from mmswin.model import train as train
@@ -39,7 +39,7 @@ _HOMES = {
     "WindowGeometry": "mmswin.ops",
     "export_onnx": "mmswin.export",
     "load": "mmswin.model",
-    "load_backbone": "mmswin.backbones",
+    "load_backbone": "mmswin.loading",
     "swap_backbone": "mmswin.compare",
     "train": "mmswin.model",
     "window_attention": "mmswin.ops",

@@ -5,8 +5,7 @@
 
 from mmswin.backbones import fused  # noqa: F401 (registers the layers' fused forms)
 from mmswin.backbones.deit import DeiT
-from mmswin.backbones.loading import load_backbone
 from mmswin.backbones.swin import SwinTransformer
 from mmswin.backbones.swin_v2 import SwinTransformerV2
 
-__all__ = ["DeiT", "SwinTransformer", "SwinTransformerV2", "load_backbone"]
+__all__ = ["DeiT", "SwinTransformer", "SwinTransformerV2"]

@@ -1,6 +1,7 @@
 """What ``mmswin inspect`` says about a checkpoint."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from mmswin.checkpoint.detect import SwinWeights
@@ -39,26 +40,30 @@ def facts(weights: SwinWeights) -> dict[str, str]:
 def backbone_config(weights: SwinWeights, prefix: str | None = None) -> str:
     """Python for a config file: the backbone that reproduces the checkpoint's model."""
     arguments = infer_arguments(weights, {})
+    kind = "mmswin.SwinTransformer" + ("V2" if weights.architecture.version == 2 else "")
+    as_classifier = [key for key in _CLASSIFIER_ARGUMENTS if key in arguments]
+    advice = f"# To start a detector or segmentor from it, leave out {', '.join(as_classifier)}."
+    heading = [advice] if as_classifier and not weights.is_pyramid else []
+    if "window_size" in unknown_arguments(arguments):
+        heading += [f"# {line}" for line in window_advice().splitlines()]
+    return "\n".join([*heading, config_text(kind, arguments, weights.checkpoint.name, prefix)])
+
+
+def config_text(kind: str, arguments: Mapping[str, Any], source: str, prefix: str | None) -> str:
+    """A backbone of this type that starts from ``source``."""
     unknown = unknown_arguments(arguments)
-    name = weights.checkpoint.name
-    init_cfg = {"type": "Pretrained", "checkpoint": name}
-    if os.path.exists(name):
-        init_cfg["checkpoint"] = os.path.abspath(name)
+    init_cfg = {"type": "Pretrained", "checkpoint": source}
+    if os.path.exists(source):
+        init_cfg["checkpoint"] = os.path.abspath(source)
     if prefix:
         init_cfg["prefix"] = prefix
-    kind = "mmswin.SwinTransformer" + ("V2" if weights.architecture.version == 2 else "")
     lines = [
         f"    {key}=...,  # fill in: the file does not show it"
         if key in unknown
         else f"    {key}={_source(value)},"
         for key, value in {"type": kind, **arguments, "init_cfg": init_cfg}.items()
     ]
-    as_classifier = [key for key in _CLASSIFIER_ARGUMENTS if key in arguments]
-    advice = f"# To start a detector or segmentor from it, leave out {', '.join(as_classifier)}."
-    heading = [advice] if as_classifier and not weights.is_pyramid else []
-    if "window_size" in unknown:
-        heading += [f"# {line}" for line in window_advice().splitlines()]
-    return "\n".join([*heading, "backbone = dict(", *lines, ")"])
+    return "\n".join(["backbone = dict(", *lines, ")"])
 
 
 def _source(value: Any) -> str:

@@ -10,7 +10,7 @@ from mmswin.settings import nested_dicts, read_settings
 # The arguments that change what a backbone computes and leave no trace in its weights.
 _ARITHMETIC = (
     *("window_size", "shift_size", "small_map", "pad_after_shift", "pretrained_window_sizes"),
-    *("pretrain_img_size", "strides", "qk_scale", "act_cfg", "norm_cfg", "out_indices"),
+    *("pretrain_img_size", "strides", "qk_scale", "act_cfg", "norm_cfg", "out_indices", "output"),
 )
 MMPRETRAIN_SCOPES = ("mmpretrain", "mmcls")
 _MMPRETRAIN_ARGUMENTS = ("arch", "img_size", "pad_small_map", "stage_cfgs")  # not mmdet's
@@ -93,6 +93,6 @@ def _from_mmengine(text: Any, prefix: str) -> dict[str, Any]:
         arguments.setdefault("small_map", "shift" if pads and pads[-1] else "shrink")
         if "img_size" in node:
             arguments["pretrain_img_size"] = node["img_size"]
-    if kind.endswith("SwinTransformerV2"):
+    if kind.endswith(("SwinTransformerV2", "EquivariantSwinV2")):
         arguments = {"window_size": 8, "pretrained_window_sizes": 0, **arguments}
     return arguments

@@ -11,6 +11,7 @@ from torch import nn
 import mmswin
 from mmswin.equivariant.swin.linear import GroupLinear
 from mmswin.errors import ArgumentError, CheckpointError
+from tests.checkpoint.libraries import torchvision_swin
 from tests.equivariant.helpers import error, scramble, small_swin, turned
 
 SIZES = {"embed_dims": 16, "depths": (2, 2), "num_heads": (1, 16), "mlp_ratio": 2}
@@ -66,6 +67,23 @@ def test_another_librarys_v2_with_other_input_channels_lifts(tmp_path):
     grey = torch.randn(1, 1, 48, 64)
     expected = source.norm(source.features(grey.expand(-1, 3, -1, -1))).permute(0, 3, 1, 2)
     assert error(model(grey)[0][:, :32], expected) < 1e-5
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@torch.no_grad()
+def test_load_backbone_lifts_a_classifier_with_its_final_norm(version, tmp_path):
+    twin, images = torchvision_swin(version), torch.randn(1, 3, 44, 72)
+    torch.save(twin.model.state_dict(), file := tmp_path / "w.pth")
+    model = mmswin.load_backbone(file, lift="D4", output="invariant")
+
+    each = [turned(g, twin.features(turned(g.inverse(), images))[-1]) for g in model.group.elements]
+    assert not model.training
+    assert error(model(images)[-1], torch.stack(each).mean(0)) < 1e-5
+    with pytest.raises(ArgumentError, match="lift=True names no group"):
+        mmswin.load_backbone(file, lift=True)
+    torch.save(model.state_dict(), file)
+    with pytest.raises(ArgumentError, match="equivariant already"):
+        mmswin.load_backbone(file, lift="D4")
 
 
 @torch.no_grad()

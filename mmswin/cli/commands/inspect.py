@@ -21,9 +21,16 @@ def command(
     from mmswin.checkpoint.describe import backbone_config, facts
     from mmswin.checkpoint.detect import find_swin
     from mmswin.checkpoint.read import read_checkpoint
+    from mmswin.equivariant.describe import description
+    from mmswin.equivariant.stored import find_equivariant
 
-    weights = find_swin(read_checkpoint(file), prefix)
+    checkpoint = read_checkpoint(file)
+    if stored := find_equivariant(checkpoint, prefix):
+        stated, config = description(checkpoint, stored, prefix)
+    else:
+        weights = find_swin(checkpoint, prefix)
+        stated, config = facts(weights), backbone_config(weights, prefix)
     # As comments, so that the whole output is a valid config.
-    for label, text in facts(weights).items():
+    for label, text in stated.items():
         typer.echo(f"# {label + ':':<15}{text if text.isprintable() else ascii(text)}")
-    typer.echo(backbone_config(weights, prefix))
+    typer.echo(config)

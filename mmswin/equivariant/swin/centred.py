@@ -32,6 +32,18 @@ def centred_windows(length: int, window: int, shifted: bool) -> list[int]:
     return sorted(partitions, key=len)[shifted]
 
 
+def offset_orbits(group: Group, window: int) -> Tensor:
+    """For each offset in a window, the number of its orbit: its row of the bias table."""
+    offsets = GSet.of_points(group, square_points(2 * window - 1))
+    return offsets.action.amin(0).unique(return_inverse=True)[1]
+
+
+def head_shares(group: Group, kind: str) -> list[int]:
+    """How many of a field's values, or of their Fourier coefficients, go to the same heads."""
+    content, _ = GSet.of_cosets(group, "C1").fourier()
+    return [len(group)] if kind == "coupled" else [irrep.dim * n for irrep, n in content]
+
+
 class CentredAttention(nn.Module):
     """A ``'coupled'`` head takes whole fields; an ``'irrepwise'`` one takes one irrep of them."""
 
@@ -53,16 +65,14 @@ class CentredAttention(nn.Module):
         super().__init__()
         self.num_heads, self.kind, self.geometry, self.backend = num_heads, kind, geometry, backend
         self.qk_scale, self.attn_drop_rate = qk_scale, attn_drop_rate
-        content, transform = GSet.of_cosets(group, "C1").fourier()
+        _, transform = GSet.of_cosets(group, "C1").fourier()
         self.transform = None if kind == "coupled" else Constant(transform)
-        # How many of a field's values, or of their Fourier coefficients, go to the same heads.
-        self._shares = [len(group)] if kind == "coupled" else [i.dim * n for i, n in content]
+        self._shares = head_shares(group, kind)
 
-        offsets = GSet.of_points(group, square_points(2 * geometry.window[0] - 1))
-        orbits, orbit_of_offset = offsets.action.amin(0).unique(return_inverse=True)
-        self.orbit_of_offset = Constant(orbit_of_offset)
-        heads = num_heads * len(self._shares)
-        self.relative_position_bias_table = nn.Parameter(torch.empty(len(orbits), heads))
+        orbits = offset_orbits(group, geometry.window[0])
+        self.orbit_of_offset = Constant(orbits)
+        table = torch.empty(len(orbits.unique()), num_heads * len(self._shares))
+        self.relative_position_bias_table = nn.Parameter(table)
         self.qkv = make_linear(fields, 3 * fields, qkv_bias)
         self.proj = make_linear(fields, fields, True)
         self.proj_drop = FieldDropout(len(group), proj_drop_rate)
@@ -72,22 +82,27 @@ class CentredAttention(nn.Module):
         nn.init.trunc_normal_(self.relative_position_bias_table, std=0.02)
 
     def forward(self, x: Tensor) -> Tensor:
-        backend = self.backend
-        qkv = apply_linear(self.qkv, x, backend).unflatten(-1, (sum(self._shares), -1))
+        attended = torch.cat([self._attend(part, table) for part, table in self.project(x)], dim=3)
+        if self.transform is not None:
+            attended = self.transform.value.T.to(attended.dtype) @ attended
+        return self.proj_drop(apply_linear(self.proj, attended.flatten(3), self.backend))
+
+    def project(self, x: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """For each share: its ``[B, H, W, share, 3 * fields]``, and its heads' bias table."""
+        qkv = apply_linear(self.qkv, x, self.backend).unflatten(-1, (sum(self._shares), -1))
         if self.transform is not None:
             qkv = self.transform.value.to(qkv.dtype) @ qkv
         tables = self.relative_position_bias_table[self.orbit_of_offset.value]
-        parts = zip(qkv.split(self._shares, dim=3), tables.split(self.num_heads, 1), strict=True)
-        attended = torch.cat([self._attend(part, table) for part, table in parts], dim=3)
-        if self.transform is not None:
-            attended = self.transform.value.T.to(attended.dtype) @ attended
-        return self.proj_drop(apply_linear(self.proj, attended.flatten(3), backend))
+        return [*zip(qkv.split(self._shares, dim=3), tables.split(self.num_heads, 1), strict=True)]
+
+    def by_head(self, qkv: Tensor) -> Tensor:
+        """A share's projection as ``[B, H, W, 3, heads, channels]``."""
+        return qkv.unflatten(-1, (3, self.num_heads, -1)).movedim(3, 5).flatten(5)
 
     def _attend(self, qkv: Tensor, table: Tensor) -> Tensor:
         """``[B, H, W, share, 3 * fields]`` to ``[B, H, W, share, fields]``."""
         geometry, backend = self.geometry, self.backend
-        share, window = qkv.shape[3], geometry.window[0]
-        by_head = qkv.unflatten(-1, (3, self.num_heads, -1)).movedim(3, 5).flatten(5)
+        share, window, by_head = qkv.shape[3], geometry.window[0], self.by_head(qkv)
         scale = self.qk_scale or by_head.shape[-1] ** -0.5
         mark, empty = _marks(qkv, self.num_heads, int(by_head.shape[-1]), float(scale), qkv.dtype)
         tokens = torch.cat([by_head, mark.expand(*by_head.shape[:-1], 1)], dim=-1).flatten(3)

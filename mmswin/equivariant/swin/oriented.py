@@ -37,17 +37,27 @@ class _Oriented(nn.Module):
         self.proj_drop = FieldDropout(len(group), self.proj_drop.p)
 
     def forward(self, x: Tensor) -> Tensor:
+        x = self.frames.leave(self.attend_in_frames(*self.project_in_frames(x)))
+        return self.proj_drop(apply_linear(self.proj, x, self.backend))
+
+    def project_in_frames(self, x: Tensor) -> tuple[list[Tensor], Tensor | None]:
+        """The batches of queries, keys and values, and those of the padding."""
         padding = project_padding(self.qkv, x, GroupLinear)
         padding = None if padding is None else padding[: 3 * self.fields]
-        batches = self.frames.enter(apply_linear(self.qkv, x, self.backend))
-        x = self.frames.leave(self.attend_in_frames(batches, padding))
-        return self.proj_drop(apply_linear(self.proj, x, self.backend))
+        return self.frames.enter(apply_linear(self.qkv, x, self.backend)), padding
 
     def attend_in_frames(self, batches: Sequence[Tensor], padding: Tensor | None) -> list[Tensor]:
         """Attention on what ``Frames.enter`` gives: upright maps, and then transposed ones."""
-        return [self._attend(qkv, padding, number > 0) for number, qkv in enumerate(batches)]
+        return [
+            self._attend(qkv, padding, self.frame_table(qkv.shape[1], qkv.shape[2], number > 0))
+            for number, qkv in enumerate(batches)
+        ]
 
-    def _attend(self, qkv: Tensor, padding: Tensor | None, transposed: bool) -> Tensor:
+    def frame_table(self, height: int, width: int, transposed: bool) -> Tensor:
+        """The bias table of one batch."""
+        raise NotImplementedError
+
+    def _attend(self, qkv: Tensor, padding: Tensor | None, table: Tensor) -> Tensor:
         raise NotImplementedError
 
     def _transposed(self, table: Tensor) -> Tensor:
@@ -57,16 +67,19 @@ class _Oriented(nn.Module):
 
 
 class OrientedAttention(_Oriented, WindowAttention):
-    def _attend(self, qkv: Tensor, padding: Tensor | None, transposed: bool) -> Tensor:
+    def frame_table(self, height: int, width: int, transposed: bool) -> Tensor:
         table = self.relative_position_bias_table
-        return self.attend(qkv, padding, self._transposed(table) if transposed else table)
+        return self._transposed(table) if transposed else table
+
+    def _attend(self, qkv: Tensor, padding: Tensor | None, table: Tensor) -> Tensor:
+        return self.attend(qkv, padding, table)
 
 
 class OrientedCosineAttention(_Oriented, CosineWindowAttention):
-    def _attend(self, qkv: Tensor, padding: Tensor | None, transposed: bool) -> Tensor:
-        height, width = qkv.shape[1:3]
+    def frame_table(self, height: int, width: int, transposed: bool) -> Tensor:
         if transposed:
-            table = self._transposed(self.bias_table(width, height))
-        else:
-            table = self.bias_table(height, width)
+            return self._transposed(self.bias_table(width, height))
+        return self.bias_table(height, width)
+
+    def _attend(self, qkv: Tensor, padding: Tensor | None, table: Tensor) -> Tensor:
         return self.attend(*self.add_bias(qkv, padding), table)

@@ -17,7 +17,7 @@ from mmswin.errors import CheckpointError
 from mmswin.wording import listed
 
 _OUTPUT_NORM = re.compile(r"norm\d+\.")
-_GROUP_LINEAR = re.compile(r".*\.(qkv|proj|layers\.0\.0|layers\.1|reduction)\.weight")
+GROUP_LINEAR = re.compile(r".*\.(qkv|proj|layers\.0\.0|layers\.1|reduction)\.weight")
 
 
 class Design(NamedTuple):
@@ -31,7 +31,7 @@ class EquivariantLoader(SwinLoader):
     def __init__(self, backbone: Any) -> None:
         super().__init__(backbone)
         # An ordinary checkpoint is fitted to the Swin that one orientation of a lifted model is.
-        state = {k: v[0] if _GROUP_LINEAR.fullmatch(k) else v for k, v in self.state.items()}
+        state = {k: v[0] if GROUP_LINEAR.fullmatch(k) else v for k, v in self.state.items()}
         del state[DESIGN_KEY]
         self.target = self.target._replace(state=state)
 
@@ -53,7 +53,7 @@ class EquivariantLoader(SwinLoader):
             )
         lifted = {
             key: _with_zero_cross_weights(value[None], self.state[key])
-            if _GROUP_LINEAR.fullmatch(key)
+            if GROUP_LINEAR.fullmatch(key)
             else value
             for key, value in super().fit_weights(weights, **options).items()
         }
@@ -86,9 +86,7 @@ class EquivariantLoader(SwinLoader):
                 f"has {describe(design, fields)}. Build the model with those arguments."
             )
         fitted = {
-            key: _with_zero_cross_weights(value, own[key])
-            if _GROUP_LINEAR.fullmatch(key)
-            else value
+            key: _with_zero_cross_weights(value, own[key]) if GROUP_LINEAR.fullmatch(key) else value
             for key, value in given.items()
             if key in own and key != DESIGN_KEY
         }
