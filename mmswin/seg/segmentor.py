@@ -18,6 +18,8 @@ from mmswin.seg.heads import EquivariantHead
 class EquivariantEncoderDecoder(EncoderDecoder):
     """Refuses parts that would lose the symmetry, and places sliding windows symmetrically."""
 
+    crop_starts = staticmethod(symmetric_starts)
+
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         backbone, head = self.backbone, self.decode_head
@@ -55,7 +57,7 @@ class EquivariantEncoderDecoder(EncoderDecoder):
             raise ArgumentError(f"model.test_cfg.stride={stride} leaves gaps between {crop} crops.")
         total = inputs.new_zeros(len(inputs), self.out_channels, *inputs.shape[2:])
         count = inputs.new_zeros(inputs.shape[2:])
-        for top, left in product(*map(symmetric_starts, inputs.shape[2:], crop, stride)):
+        for top, left in product(*map(self.crop_starts, inputs.shape[2:], crop, stride)):
             place = (..., slice(top, top + crop[0]), slice(left, left + crop[1]))
             # A torch.Size is how the head knows a crop's shape from an image's.
             metas = [{**meta, "img_shape": inputs[place].shape[2:]} for meta in batch_img_metas]

@@ -16,6 +16,7 @@ from mmswin.explain.attention import figure
 from mmswin.explain.attention.weights import attention_at
 from mmswin.ops import SMALL_MAP_RULES
 from mmswin.runs.config import load_config
+from tests.equivariant.helpers import small_swin
 from tests.helpers import SMALL, randomise
 
 DETECTOR, SEGMENTOR = "cascade-mask-rcnn_swin-micro_fpn_shapes", "upernet_swin-micro_shapes"
@@ -112,6 +113,51 @@ def test_the_weights_give_each_layers_output(kind, small_map, pad_after_shift, s
         window = values[one.places[0][:, None], one.places[1]].unflatten(-1, (layer.num_heads, -1))
         mixed = torch.einsum("hrc,rchd->hd", one.weights, window).flatten()
         torch.testing.assert_close(layer.proj(mixed), output[0][one.token], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("version", "changes"),
+    [
+        (1, {}),
+        (1, {"group": "D1", "small_map": "shrink_axis", "pad_after_shift": True}),
+        (2, {"small_map": "shrink_axis"}),
+        (1, {"attention": "coupled"}),
+        (1, {"attention": "irrepwise", "group": "C4"}),
+    ],
+)
+@pytest.mark.parametrize("at", [(1, 2), (9, 37)])
+def test_so_do_those_of_an_equivariant_swin(version, changes, at):
+    backbone, calls = small_swin(version=version, window_size=4, **changes).float(), []
+    for stage in backbone.stages:
+        for block in stage.blocks:
+            block.attn.w_msa.register_forward_hook(lambda *call: calls.append(call))
+    found = attention_at(backbone, torch.randn(3, 21, 42), *at)
+    for one, (layer, (tokens,), output) in zip(found, calls, strict=True):
+        projected = layer.qkv(F.pad(tokens, (0, 0, 4, 4, 4, 4)))[0]
+        window = projected[4 + one.places[0][:, None], 4 + one.places[1]]
+        values = window.unflatten(-1, (len(backbone.group), 3, -1))[..., 2, :]
+        values = values + getattr(layer, "v_bias", 0)
+        # The heads of each orientation, of each Fourier coefficient's irrep, or of all at once.
+        weights = one.weights.unflatten(0, (-1, layer.num_heads))
+        basis = torch.eye(len(backbone.group))
+        if changes.get("attention") == "irrepwise":
+            basis = layer.transform.value.float()
+            weights = weights.repeat_interleave(torch.tensor([1, 1, 2]), 0)
+        by_head = (basis @ values).unflatten(-1, (layer.num_heads, -1))
+        mixed = basis.T @ torch.einsum("ghrc,rcghd->ghd", weights, by_head).flatten(1)
+        expected = output[0][one.token]
+        torch.testing.assert_close(layer.proj(mixed.view(1, -1))[0], expected, atol=1e-4, rtol=0)
+
+
+def test_an_equivariant_models_attention_turns_with_the_image(cli, weights):
+    config = "equivariant-upernet_swin-micro-d4_cpu_ade20k-128x128"
+    Image.fromarray(noise("a.png", 128, 160).swapaxes(0, 1)[::-1]).save("turned.png")
+    upright = views_of(cli, config, weights(config), "a.png", 5, 70)
+    turned = views_of(cli, config, weights(config), "turned.png", 70, 159 - 5)
+    assert upright[0]["on_padding"] > 0
+    for ours, theirs in zip(upright, turned, strict=True):
+        np.testing.assert_allclose(np.rot90(ours["weights"]), theirs["weights"], atol=1e-5)
+        assert ours["on_padding"] == pytest.approx(theirs["on_padding"], abs=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from mmswin.explain.attention.weights import Attended, attention_at
 from mmswin.inference.grid import Window
 from mmswin.inference.predictor import Predictor
 from mmswin.inference.raster import Raster
-from mmswin.ops.geometry import Axis
 from mmswin.runs.trained import SEGMENTATION
 
 
@@ -89,15 +88,19 @@ def _sliding_crop(predictor: Predictor, size: torch.Size, point: np.ndarray) -> 
     settings = getattr(predictor.module, "test_cfg", None) or {}
     if predictor.task != SEGMENTATION or settings.get("mode") != "slide":
         return Window(0, 0, size[1], size[0])
-    spans = []
+    crop_starts, spans = getattr(predictor.module, "crop_starts", _stock_starts), []
     for length, side, stride, at in zip(
         size, settings["crop_size"], settings["stride"], point, strict=True
     ):
-        starts = np.array([*range(0, length - side, stride), max(length - side, 0)])
+        starts = np.array(crop_starts(length, side, stride))
         start = int(starts[np.abs(starts + side / 2 - at).argmin()])
         spans.append((start, min(start + side, length)))
     (top, bottom), (left, right) = spans
     return Window(left, top, right, bottom)
+
+
+def _stock_starts(length: int, crop: int, stride: int) -> list[int]:
+    return [*range(0, length - crop, stride), max(length - crop, 0)]
 
 
 def _view(alike: list[Attended], scale: np.ndarray, origin: np.ndarray, end: np.ndarray) -> View:
@@ -106,22 +109,17 @@ def _view(alike: list[Attended], scale: np.ndarray, origin: np.ndarray, end: np.
     size = first.stride / scale
     weights = torch.stack([one.weights for one in alike]).double().mean((0, 1)).numpy()
     places = [origin[axis] + size[axis] * first.places[axis].numpy() for axis in (0, 1)]
-    is_padding = (places[0] > end[0] - 1e-6)[:, None] | (places[1] > end[1] - 1e-6)
+    outside = [(places[a] > end[a] - 1e-6) | (first.places[a].numpy() < 0) for a in (0, 1)]
+    is_padding = outside[0][:, None] | outside[1]
     return View(
         stage=first.stage,
         blocks=[one.block for one in alike],
-        is_shifted=any(axis.shift for axis in first.axes),
+        is_shifted=first.is_shifted,
         token_size=size,
         token=origin + size * first.token,
         places=places,
         weights=weights,
         on_padding=float(weights[is_padding].sum()),
-        grid=[origin[axis] + size[axis] * _edges(first.axes[axis]) for axis in (0, 1)],
+        grid=[origin[axis] + size[axis] * first.edges[axis] for axis in (0, 1)],
         end=end,
     )
-
-
-def _edges(axis: Axis) -> np.ndarray:
-    """Where the windows begin and end, with the parts of a wrapped one counted apart."""
-    starts = axis.source(torch.arange(axis.windows) * axis.window).numpy()
-    return np.unique([0, *starts, axis.period])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mmswin.explain.attention import figure
 from mmswin.explain.attention.views import views_at
-from mmswin.explain.attention.weights import require_ordinary_swin
+from mmswin.explain.attention.weights import require_known_windows
 from mmswin.files import make_folder
 from mmswin.inference.options import PredictOptions
 from mmswin.inference.predictor import Predictor
@@ -21,7 +21,7 @@ def write_attention(
     """Write ``NAME.X-Y.attention.png`` and ``.json`` for the pixel (X, Y). Returns the first."""
     (x, y), origin = pixel, image.origin
     picture = out / f"{origin.name}.{x}-{y}.attention.png"
-    require_ordinary_swin(getattr(predictor.module, "backbone", predictor.module))
+    require_known_windows(getattr(predictor.module, "backbone", predictor.module))
     tiler = Tiler(predictor, options)
     make_folder(out, "--out")
     with writing_to(out), open_raster(image, predictor.pipeline, tiler) as raster:
