@@ -27,6 +27,15 @@ def replacing(file: Path) -> Iterator[Path]:
             os.close(folder)
 
 
+def write_file(file: Path, content: str | bytes) -> None:
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    try:
+        with replacing(file) as partial:
+            partial.write_bytes(data)
+    except OSError as error:
+        raise ArgumentError(f"Cannot write {file}: {error.strerror}.") from error
+
+
 def partial_name(file: Path) -> Path:
     return file.with_name(f".{file.name}.partial")
 

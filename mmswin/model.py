@@ -232,6 +232,7 @@ class Model:
         data: PathLike | None = None,
         *,
         split: str | None = None,
+        report: PathLike | None = None,
         work_dir: PathLike | None = None,
         value_range: str | Sequence[float] | None = None,
         slide: bool = False,
@@ -244,14 +245,20 @@ class Model:
         """``mmswin test``, with its flags as keywords: the metrics on ``data``, else the config's.
 
         Classes are matched by name. Images that the model was trained on are left out, unless
-        ``split`` is ``'train'`` or ``'all'``.
+        ``split`` is ``'train'`` or ``'all'``. The folder ``report`` gets a page with a table by
+        class, a confusion matrix, precision-recall curves and the worst images, and their figures.
         """
         with _as_library():
             others = {"split": split, "skip_bad": skip_bad or None}
             folder, reading = _with_data(data, options, [ReadOptions], **others)
             if split is not None:
                 require_choice("split", split, [each.value for each in Split])
-            return evaluation.evaluate_trained(
+            reports = []
+            if report is not None:
+                from mmswin.explain.report.hook import ReportHook  # which loads matplotlib
+
+                reports.append(ReportHook(self._trained, Path(report).expanduser(), folder))
+            metrics = evaluation.evaluate_trained(
                 self._trained,
                 folder,
                 reading,
@@ -266,7 +273,11 @@ class Model:
                 amp=_choice_or_auto(amp),
                 launcher=launcher,
                 device=self._device,
+                watchers=reports,
             )
+            for each in reports:
+                each.write(metrics)
+            return metrics
 
     def export(
         self,

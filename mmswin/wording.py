@@ -1,5 +1,7 @@
 """Putting users' names into messages, where they must stay one line of plain text."""
 
+import csv
+import io
 import re
 import sys
 from collections.abc import Iterable
@@ -39,6 +41,17 @@ def listed(names: Iterable[object], limit: int = 5) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'x')) else 's'}"
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """A table in which a spreadsheet takes no text for a formula."""
+
+    def plain(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows(map(plain, row) for row in rows)
+    return text.getvalue()
 
 
 def first_line(error: BaseException) -> str:

@@ -15,11 +15,11 @@ from mmswin.bench.plan import Plan
 from mmswin.compare import costs, plot, tables
 from mmswin.compare.choices import ORIGINAL
 from mmswin.compare.forward import Size
-from mmswin.compare.report import Report, Row, write_file
+from mmswin.compare.report import Report, Row
 from mmswin.compare.swap import Weights, drop_model_weights, inner_model, starting_weights, swap
 from mmswin.compare.training import Trainings
 from mmswin.errors import ArgumentError, ConfigError, MMSwinError
-from mmswin.files import make_folder
+from mmswin.files import make_folder, write_file
 from mmswin.runs import preflight
 from mmswin.settings import nested_dicts
 from mmswin.wording import say, warn

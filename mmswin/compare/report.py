@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from mmswin.errors import ArgumentError
-from mmswin.files import replacing
 from mmswin.runs.hooks.curves import headline_metrics
 
 _SUFFIXES = ("json", "md", "csv", "png")
@@ -138,12 +137,3 @@ def keep_earlier(
             vars(row).update({name: getattr(old, name) for name in _TIMED})
             report.machine = now
     report.rows[:0] = kept
-
-
-def write_file(file: Path, content: str | bytes) -> None:
-    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-    try:
-        with replacing(file) as partial:
-            partial.write_bytes(data)
-    except OSError as error:
-        raise ArgumentError(f"Cannot write {file}: {error.strerror}.") from error

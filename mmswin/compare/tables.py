@@ -1,7 +1,5 @@
 """A report as text: for a terminal, and in Markdown, CSV and JSON."""
 
-import csv
-import io
 import json
 import re
 from dataclasses import asdict, fields
@@ -9,7 +7,7 @@ from dataclasses import asdict, fields
 from mmswin.bench.tables import format_seconds
 from mmswin.compare.report import Report, Row
 from mmswin.runs.hooks.curves import short_name
-from mmswin.wording import counted, shown
+from mmswin.wording import counted, csv_text, shown
 
 
 def as_text(report: Report) -> str:
@@ -45,9 +43,7 @@ def as_csv(report: Report) -> str:
         own = [getattr(row, name) for name in figures]
         scores = [row.metrics.get(name) for name in metrics] + [*map(row.deviation, spread)]
         table.append([*own, report.width, report.height, *scores, notes, row.error, _seeds(row)])
-    text = io.StringIO()
-    csv.writer(text).writerows([_not_a_formula(cell) for cell in cells] for cells in table)
-    return text.getvalue()
+    return csv_text(table)
 
 
 def as_json(report: Report) -> str:
@@ -144,7 +140,3 @@ def _about_metrics(report: Report) -> list[str]:
 def _escaped(text: str) -> str:
     # An underscore inside a word is no emphasis.
     return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-
-
-def _not_a_formula(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

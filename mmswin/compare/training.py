@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from mmengine.config import Config
 
-from mmswin.compare.report import Run, write_file
+from mmswin.compare.report import Run
 from mmswin.errors import ArgumentError, RunError
-from mmswin.files import make_folder
+from mmswin.files import make_folder, write_file
 from mmswin.runs import evaluation, training
 from mmswin.settings import Settings, differing_keys, flattened
 from mmswin.wording import listed, shown

@@ -17,6 +17,7 @@ from mmswin.inference.thumbnail import centres, picture_size, thumbnail
 _LEGIBLE_SIDE, _LONGEST_SIDE = 480, 4096
 _CAPTIONED_SHARE = 0.15  # of the picture; with more captions, a legend stands in for all
 _LEGEND_LINES = 20
+_CAPTIONED_BOXES = 10
 _NAME_LENGTH = 48
 _REGION_SEARCH_SIDE = 512
 _font = cache(ImageFont.truetype)
@@ -66,6 +67,23 @@ class Canvas:
                     tag = [*box[:2], *box[:2] + self._text_size / 2]
                     draw.rectangle(tag, self._colour(one.label), "white")
         self._legend(draw, unnamed)
+        return picture
+
+    def boxes(
+        self, boxes: Sequence[tuple[np.ndarray, int, float | None, tuple[int, int, int]]]
+    ) -> Image.Image:
+        """Each with its label, any score, and its colour. The first is on top, and named first."""
+        picture = Image.fromarray(self._pixels)
+        draw = ImageDraw.Draw(picture, "RGBA")
+        placed = [
+            (np.sort((box * self._zoom).reshape(2, 2), axis=0), *rest) for box, *rest in boxes
+        ]
+        for corners, _, _, colour in placed[::-1]:
+            draw.rectangle(corners.ravel().tolist(), outline=colour, width=2)
+        for corners, label, score, _ in placed[:_CAPTIONED_BOXES]:
+            words = [self._name(label)] if len(self._classes) > 1 else []
+            if text := " ".join(words if score is None else [*words, f"{score:.0%}"]):
+                self._caption(draw, text, corners[0, 0], corners[0, 1], "ld")
         return picture
 
     def regions(self, labels: np.ndarray) -> Image.Image:

@@ -47,6 +47,7 @@ def evaluate_trained(
     amp: str | None,
     launcher: str,
     device: torch.device | None,
+    watchers: Sequence[Hook] = (),
 ) -> dict[str, float]:
     """``Model.test``, which explains the arguments."""
     cfg = copy.deepcopy(model.cfg)
@@ -54,7 +55,7 @@ def evaluate_trained(
     cfg.load_from = None
     cfg.work_dir = str(work_dir or _work_dir(cfg, data))
     distributed.join(cfg, launcher)
-    hooks: list[Hook] = [_WeightsHook(model.module, device)]
+    hooks: list[Hook] = [_WeightsHook(model.module, device), *watchers]
     hooks += [HalfPrecisionTestHook(amp)] if amp else []
     if data:
         model.require_classes()

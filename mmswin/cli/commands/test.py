@@ -1,6 +1,7 @@
 """``mmswin test``."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +22,14 @@ def command(
         Split | None,
         typer.Option(help="Which of --data's images. Default: test, else val, else all."),
     ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Write a page here: a table by class, a confusion matrix, precision-recall "
+            "curves and the worst images.",
+        ),
+    ] = None,
     config: model_options.Config = None,
     work_dir: options.WorkDirOption = None,
     cfg_options: options.CfgOptions = None,
@@ -40,6 +49,7 @@ def command(
     metrics = model_options.load_model(model, config, cfg_options).test(
         data,
         split=split and split.value,
+        report=report,
         work_dir=work_dir,
         slide=slide,
         tta=model_options.tta_keyword(tta),
