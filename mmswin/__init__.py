@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mmswin.acceleration import accelerate as accelerate
     from mmswin.backbones import DeiT as DeiT
     from mmswin.backbones import SwinTransformer as SwinTransformer
     from mmswin.backbones import SwinTransformerV2 as SwinTransformerV2
@@ -37,6 +38,7 @@ _HOMES = {
     "SwinTransformer": "mmswin.backbones",
     "SwinTransformerV2": "mmswin.backbones",
     "WindowGeometry": "mmswin.ops",
+    "accelerate": "mmswin.acceleration",
     "export_onnx": "mmswin.export",
     "load": "mmswin.model",
     "load_backbone": "mmswin.loading",

@@ -37,7 +37,11 @@ HOOKS = Registry(
     "hook",
     parent=ROOT_HOOKS,
     scope="mmswin",
-    locations=["mmswin.runs.hooks.checkpoint", "mmswin.runs.hooks.heads"],
+    locations=[
+        "mmswin.runs.hooks.acceleration",
+        "mmswin.runs.hooks.checkpoint",
+        "mmswin.runs.hooks.heads",
+    ],
 )
 LOOPS = Registry("loop", parent=ROOT_LOOPS, scope="mmswin", locations=["mmswin.runs.loops"])
 MODEL_WRAPPERS = Registry(

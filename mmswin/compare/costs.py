@@ -10,6 +10,7 @@ import torch
 from mmengine.config import Config, ConfigDict
 from mmengine.registry import MODELS
 
+from mmswin.acceleration import accelerate
 from mmswin.bench import memory
 from mmswin.bench.job import Job
 from mmswin.bench.plan import Plan, Workload
@@ -99,6 +100,7 @@ def _sample(settings: dict[str, Any], scope: str, imports: list[str], job: Job) 
     with probe.in_scope(scope):
         model = MODELS.build(ConfigDict(probe.offline(settings)))
         model.init_weights()
+        accelerate(model)
         model.to(job.plan.device)
         image = torch.randn(1, probe.input_channels(settings), height, width).to(job.plan.device)
         with inference(model, Size(width, height)) as infer:

@@ -23,7 +23,7 @@ _READ_KEYS = {
     *("env_cfg", "experiment_name", "find_unused_parameters", "load_from", "log_level"),
     *("log_processor", "model", "model_wrapper_cfg", "optim_wrapper", "param_scheduler"),
     *("randomness", "resume", "runner_type", "strategy", "test_evaluator", "tta_model"),
-    *("tta_pipeline", "val_evaluator", "visualizer", "work_dir"),
+    *("tta_pipeline", "val_evaluator", "visualizer", "work_dir", "accelerate"),
 }
 
 

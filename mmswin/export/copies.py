@@ -7,6 +7,7 @@ from typing import Any
 from mmengine.model import is_model_wrapper
 from torch import nn
 
+from mmswin.acceleration import accelerate
 from mmswin.equivariant.swin.linear import GroupLinear
 from mmswin.errors import ExportError
 from mmswin.ops import WindowGeometry
@@ -24,6 +25,7 @@ def for_inference(module: nn.Module) -> nn.Module:
             f"Cannot copy the {type(module).__name__} to the CPU: {first_line(error)}"
         ) from error
     model.eval()  # which returns nothing in the built-in Swin
+    accelerate(model, enabled=False)
     each: Any
     for each in model.modules():
         # A named back end would refuse to be recorded, or to run on the CPU.

@@ -20,6 +20,8 @@ Answer = TypeVar("Answer")
 # An owner, the name of its function, and the original. None is one that was replaced already.
 Originals = tuple[tuple[Any, str, Any], ...]
 
+_LIBRARIES = ("torch.nn.", "mmswin.", "mmcv.", "mmdet.", "mmseg.")
+
 
 def _originals(owner: Any, *names: str) -> Originals:
     found = [(name, getattr(owner, name)) for name in names]
@@ -31,7 +33,7 @@ def _is_original(owner: Any, name: str, function: Any) -> bool:
     if isbuiltin(function):
         return function.__name__ == name
     module = getattr(function, "__globals__", {}).get("__name__", "")
-    if not module.startswith(("torch.nn.", "mmswin.")):
+    if not module.startswith(_LIBRARIES):
         return False
     homes = [base.__name__ for base in owner.__mro__] if isinstance(owner, type) else [name]
     return function.__qualname__.partition(".")[0] in homes
@@ -42,15 +44,20 @@ LAYER_FUNCTIONS = (
     *_originals(F, "linear", "layer_norm", "gelu", "conv2d", "dropout"),
     *_originals(torch, "layer_norm"),
 )
+HEAD_FUNCTIONS = _originals(F, "batch_norm", "group_norm", "relu", "interpolate")
 ATTENTION_FUNCTIONS = _originals(F, "scaled_dot_product_attention")
 
 _methods: dict[type, Originals] = {}
 _answers: ContextVar[dict[Hashable, Any] | None] = ContextVar("answers", default=None)
 
 
-def watch(kind: type[nn.Module], *methods: str) -> None:
-    """Let ``is_standard`` accept this class, until its ``forward`` or ``methods`` are patched."""
-    _methods[kind] = _originals(kind, "forward", *methods, "__call__")
+def watch(kind: type[nn.Module], *methods: str, overridden: type[nn.Module] | None = None) -> None:
+    """Let ``is_standard`` accept this class, until its ``forward`` or ``methods`` are patched.
+
+    A patch on the ``overridden`` base counts too.
+    """
+    inherited = _originals(overridden, "forward", *methods) if overridden else ()
+    _methods[kind] = (*inherited, *_originals(kind, "forward", *methods, "__call__"))
 
 
 for _kind in (nn.Linear, nn.LayerNorm, nn.GELU, nn.Dropout, nn.Identity, nn.Sequential):
@@ -71,6 +78,16 @@ def is_altered(module: nn.Module) -> bool:
         # Exporters and FLOP counters bring hooks, modes and a __call__ of their own.
         return is_exporting() and bool(_patched((*_methods[type(module)][:-1], *LAYER_FUNCTIONS)))
     return _ask(_is_altered, module) or interception(LAYER_FUNCTIONS) is not None
+
+
+def is_patched(module: nn.Module) -> bool:
+    """Whether a watched method has been replaced, in the class or in this instance."""
+    methods = _methods.get(type(module))
+    return (
+        methods is None
+        or bool(_patched(methods))
+        or any(name in module.__dict__ for _, name, _ in methods)
+    )
 
 
 def interception(functions: Originals) -> str | None:
@@ -118,12 +135,7 @@ def _interception(functions: Originals) -> str | None:
 
 
 def _is_altered(module: nn.Module) -> bool:
-    methods = _methods.get(type(module))
-    return (
-        methods is None
-        or bool(module._forward_hooks or module._forward_pre_hooks or _patched(methods))
-        or any(name in module.__dict__ for _, name, _ in methods)
-    )
+    return bool(module._forward_hooks or module._forward_pre_hooks) or is_patched(module)
 
 
 def _is_observed(module: nn.Module) -> bool:

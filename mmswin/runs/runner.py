@@ -23,6 +23,7 @@ from mmswin.errors import MMSwinError, RunError, as_config_error, is_full_disk, 
 from mmswin.files import make_folder
 from mmswin.ops import tf32
 from mmswin.runs import preflight
+from mmswin.runs.hooks.acceleration import accelerate_as_configured
 from mmswin.runs.hooks.resuming import BatchRecordHook
 from mmswin.runs.processes import distributed
 from mmswin.runs.processes.sharding import ShardedModel
@@ -116,6 +117,7 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
     with as_config_error(f"Cannot build {cfg.filename}"):
         runner = RUNNERS.build(cfg) if "runner_type" in cfg else _QuietRunner.from_cfg(cfg)
     preflight.require_widths(cfg, unwrapped(runner.model))
+    accelerate_as_configured(runner.model, cfg)
     for split in splits:
         with as_config_error(f"Cannot prepare the {split} data and loop of {cfg.filename}"):
             preflight.require_samples(runner, split)

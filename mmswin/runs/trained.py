@@ -23,6 +23,7 @@ from mmswin.config.text import ReadableConfig
 from mmswin.data.training_images import TrainingImages
 from mmswin.errors import ConfigError, as_config_error
 from mmswin.runs import preflight
+from mmswin.runs.hooks.acceleration import accelerate_as_configured
 from mmswin.runs.sources import find_model
 from mmswin.settings import Settings, read_settings
 
@@ -105,6 +106,7 @@ def build_model(cfg: Config) -> Any:
     beside = {key: cfg[key] for key in ["data_preprocessor"] if cfg.get(key)}
     module = revert_sync_batchnorm(MODELS.build(copy.deepcopy({**beside, **cfg.model})))
     preflight.require_widths(cfg, module)
+    accelerate_as_configured(module, cfg)
     return module
 
 

@@ -27,7 +27,7 @@ import sys, pytest, torch
 from tests.native import using
 
 variant = sys.argv[1]
-files = ["tests/ops/test_cpu_attention.py", "tests/ops/test_cpu_operators.py"]
+files = [f"tests/ops/test_cpu_{name}.py" for name in ("attention", "operators", "heads")]
 assert pytest.main([*files, "-k", variant, "-qs", "-p", "no:cacheprovider"]) == 0
 
 # A clean run means something only if an overrun of a tensor would have been caught.

@@ -1,5 +1,6 @@
 default_scope = "mmdet"
 default_hooks = dict(
+    accelerate=dict(type="mmswin.AccelerateHook"),
     logger=dict(type="LoggerHook", interval=50),
     checkpoint=dict(type="mmswin.CheckpointHook", interval=1),
     visualization=dict(type="DetVisualizationHook"),

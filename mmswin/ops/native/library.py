@@ -25,6 +25,9 @@ class Team(ctypes.Structure):
 
 AttentionShape = c_int64 * 10
 PatchShape = c_int64 * 9
+ConvolutionShape = c_int64 * 5
+NormShape = c_int64 * 4
+ResampleShape = RoiShape = c_int64 * 8
 FourierShape = c_int64 * (8 + 2 * 25 + 64)
 
 # The arguments after the team, as in csrc/kernels.h.
@@ -42,6 +45,15 @@ _SIGNATURES = {
     "gelu_backward": (*_INDEX, *3 * _ARRAY),
     "gather_patches": (PatchShape, *2 * _INDEX, *2 * _ARRAY),
     "scatter_patches": (PatchShape, *2 * _INDEX, *2 * _ARRAY),
+    "convolution": (ConvolutionShape, *2 * _ARRAY, c_bool, *3 * _ARRAY, c_bool, *_ARRAY),
+    "convolution_backward": (ConvolutionShape, *3 * _ARRAY),
+    "group_norm": (NormShape, *2 * _ARRAY, c_bool, *2 * _ARRAY),
+    "group_norm_sums": (NormShape, *2 * _ARRAY, c_bool, *2 * _ARRAY),
+    "argmax": (*2 * _INDEX, *2 * _ARRAY),
+    "resample": (ResampleShape, *5 * _ARRAY),
+    "roi_align": (RoiShape, c_float, *3 * _ARRAY, *_INDEX, *_ARRAY),
+    "roi_align_backward": (RoiShape, c_float, *3 * _ARRAY, *_INDEX, *_ARRAY),
+    "transpose": (*3 * _INDEX, *2 * _ARRAY),
 }
 
 

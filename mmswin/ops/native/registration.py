@@ -30,6 +30,8 @@ _SCHEMA_TYPES = {
     Tensor: "Tensor",
     Tensor | None: "Tensor?",
     Sequence[int]: "int[]",
+    Sequence[float]: "float[]",
+    int: "int",
     float: "float",
     bool: "bool",
 }
@@ -75,7 +77,6 @@ class _Operator:
         types = {field: _SCHEMA_TYPES[hint] for field, hint in get_type_hints(computation).items()}
         self.tensor_names = [field for field, kind in types.items() if kind.startswith("Tensor")]
         schema = ", ".join(f"{kind} {field}" for field, kind in types.items())
-        gradients = ", ".join("Tensor" for _ in self.tensor_names)
 
         self.public = _define(
             f"{name}({schema}) -> Tensor",
@@ -89,7 +90,7 @@ class _Operator:
             Meta=self._fake_forward,
         )
         self.backward = _define(
-            f"{name}_backward(Tensor grad, Tensor stash, bool[] wanted, {schema}) -> ({gradients})",
+            f"{name}_backward(Tensor grad, Tensor stash, bool[] wanted, {schema}) -> Tensor[]",
             CPU=self._backward,
             Meta=self._fake_backward,
         )
@@ -132,7 +133,7 @@ class _Operator:
             for name, tensor, is_wanted in zip(self.tensor_names, arguments, wanted, strict=False)
             if is_wanted
         }
-        for name in gradients.keys() - self.tensor_names[:1]:
+        for name in gradients.keys() - self.tensor_names[: bool(grad.numel())]:
             gradients[name].zero_()
         if grad.numel():
             computation = self._prepare(arguments)

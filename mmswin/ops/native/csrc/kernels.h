@@ -30,6 +30,32 @@ struct PatchShape {
   Index rows, columns;
 };
 
+// Both numbers of channels are multiples of 16.
+struct ConvolutionShape {
+  Index batch, height, width, inputs, outputs;
+};
+
+// [batch, height, width, taps, taps, channels]: each row and each column comes in `taps` versions.
+struct TappedMap {
+  Index height, width, taps;
+};
+struct ResampleShape {
+  Index batch, channels;
+  TappedMap source, target;
+};
+
+struct NormShape {
+  Index images, pixels, channels;
+  Index block;  // the pixels that are summed together
+};
+
+struct RoiShape {
+  Index batch, height, width, channels;
+  Index rows, columns;  // of bins
+  Index samples;        // along a bin's side; 0 for one in each pixel
+  Index aligned;
+};
+
 // Unless it is framed, an array is [batch, height, width, orientations, fields]. Else it is
 // [orientations, batch, height, width, fields], with each orientation at its place.
 struct FourierPlace {
@@ -119,3 +145,49 @@ MMSWIN_API bool mmswin_fourier_layers(Team team, const FourierShape& shape, floa
                                       const float* first_matrices, const float* first_bias,
                                       const float* second_matrices, const float* second_bias,
                                       const float* residual, float* out);
+
+// out = relu(scale * (convolution + addend) + bias) on channels-last maps, where the three extras
+// may be null. The filters are 3x3, and the map is padded by 1. weight is [outputs, inputs, 3, 3],
+// or if `transposed` the [inputs, outputs, 3, 3] of the convolution whose gradient this is.
+MMSWIN_API bool mmswin_convolution(Team team, const ConvolutionShape& shape, const float* x,
+                                   const float* weight, bool transposed, const float* addend,
+                                   const float* scale, const float* bias, bool relu, float* out);
+
+// Writes grad_weight.
+MMSWIN_API bool mmswin_convolution_backward(Team team, const ConvolutionShape& shape,
+                                            const float* x, const float* grad, float* grad_weight);
+
+// x is [images, pixels, channels], and coefficients [images, count, channels] are the first few of
+// mean, scale, bias, slope and offset. With d = x - mean, this writes y = relu(d * scale + bias).
+// Given y's gradient, it writes g * scale + d * slope + offset, where g is that before the ReLU.
+MMSWIN_API bool mmswin_group_norm(Team team, const NormShape& shape, const float* x,
+                                  const float* coefficients, bool relu, const float* grad,
+                                  float* out);
+
+// Adds each block's sums of d and d * d, or given grad of g and g * d, to [blocks, 2, channels].
+MMSWIN_API bool mmswin_group_norm_sums(Team team, const NormShape& shape, const float* x,
+                                       const float* coefficients, bool relu, const float* grad,
+                                       float* sums);
+
+// x is [classes, pixels].
+MMSWIN_API bool mmswin_argmax(Team team, Index classes, Index pixels, const float* x, Index* out);
+
+// out = addend + by_row @ x @ transpose(by_column) for each channel, where addend may be null.
+// by_row is [target height * taps, source height * taps] and mostly zeros; by_column likewise.
+MMSWIN_API bool mmswin_resample(Team team, const ResampleShape& shape, const float* x,
+                                const float* by_row, const float* by_column, const float* addend,
+                                float* out);
+
+// rois is [boxes, 5], each an image's number and two corners, and out [boxes, rows, columns,
+// channels]. Only the `count` boxes whose numbers are in `chosen` are read and written.
+MMSWIN_API bool mmswin_roi_align(Team team, const RoiShape& shape, float scale, const float* x,
+                                 const float* rois, const Index* chosen, Index count, float* out);
+
+// Adds to grad_x.
+MMSWIN_API bool mmswin_roi_align_backward(Team team, const RoiShape& shape, float scale,
+                                          float* grad_x, const float* rois, const Index* chosen,
+                                          Index count, const float* grad);
+
+// From [count, rows, columns] to [count, columns, rows].
+MMSWIN_API bool mmswin_transpose(Team team, Index count, Index rows, Index columns, const float* x,
+                                 float* out);

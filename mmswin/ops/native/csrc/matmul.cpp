@@ -16,11 +16,6 @@ constexpr Index kBlockColumns = 192;
 constexpr Index kBlockRows = 96;
 static_assert(kBlockColumns % kTileColumns == 0 && kBlockRows % kTileRows == 0);
 
-// The size of each part when `length` is cut into about `parts`, in multiples of `unit`.
-Index part_size(Index length, Index parts, Index unit) {
-  return round_up(ceil_div(length, parts), unit);
-}
-
 // The rectangle that each task owns.
 struct Grid {
   Index rows, columns;
@@ -79,20 +74,9 @@ void pack_transposed(const float* from, Index stride, Index depth, Index length,
   }
 }
 
-// The cache lines that one tile asks for while it computes.
-class Upcoming {
- public:
-  INLINE void add(const float* start, Index rows, Index stride, Index length) {
-    for (Index row = 0; row < rows; ++row) {
-      for (Index i = 0; i < length; i += kCacheLine) lines[count++] = start + row * stride + i;
-    }
-  }
-
-  // At most the tile's result, its addend, and a strip of the left operand.
-  const float*
-      lines[kTileRows * (2 * ceil_div(kTileColumns, kCacheLine) + kBlockDepth / kCacheLine)];
-  Index count = 0;
-};
+// A tile asks for at most its result, its addend, and a strip of the left operand.
+static_assert(kTileRows * (2 * ceil_div(kTileColumns, kCacheLine) + kBlockDepth / kCacheLine) <=
+              Upcoming::kMost);
 
 // A block whose right operand is packed. Successive tiles' left rows are `strip_stride` apart.
 template <Index DepthStride>

@@ -23,6 +23,7 @@ class Scratch {
       failed_ = true;
       return nullptr;
     }
+    if (length * sizeof(T) >= kHugeBytes) mmswin_advise_huge_pages(array, length * sizeof(T));
     return static_cast<T*>(arrays_[count_++] = array);
   }
 
@@ -36,6 +37,7 @@ class Scratch {
 
  private:
   static constexpr int kMaxArrays = 24;
+  static constexpr std::size_t kHugeBytes = 4 << 20;
   void* arrays_[kMaxArrays];
   int count_ = 0;
   bool failed_ = false;

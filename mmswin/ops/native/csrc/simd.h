@@ -30,6 +30,11 @@ constexpr Index max(Index a, Index b) { return a > b ? a : b; }
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 
+// The size of each part when `length` is cut into about `parts`, in multiples of `unit`.
+constexpr Index part_size(Index length, Index parts, Index unit) {
+  return round_up(ceil_div(length, parts), unit);
+}
+
 INLINE Vec splat(float value) { return value - Vec{}; }
 INLINE Vec max(Vec a, Vec b) { return a > b ? a : b; }
 INLINE Vec abs(Vec a) { return (Vec)((Bits)a & 0x7fffffffu); }

@@ -42,6 +42,21 @@ struct Product {
   }
 };
 
+// The cache lines that one tile asks for while it computes.
+class Upcoming {
+ public:
+  static constexpr Index kMost = 256;
+
+  INLINE void add(const float* start, Index rows, Index stride, Index length) {
+    for (Index row = 0; row < rows; ++row) {
+      for (Index i = 0; i < length; i += kCacheLine) lines[count++] = start + row * stride + i;
+    }
+  }
+
+  const float* lines[kMost];
+  Index count = 0;
+};
+
 namespace detail {
 
 // The slow way out of the registers, for a tile whose last vector is not full.
