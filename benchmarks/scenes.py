@@ -4,7 +4,7 @@
 
 The model is a threshold on a shrunken tile, so that reading, joining and writing are what is
 measured. Each scene is a turned square of fields with no data around it. Added memory is the peak
-above the process's size after a small scene. Needs Linux, rasterio, and 3 GB for temporary files.
+above the process's size after a small scene. Needs Linux and rasterio.
 """
 
 import sys
@@ -24,10 +24,9 @@ _TILED = {"tiled": True, "blockxsize": 512, "blockysize": 512}
 _PACKED = {"compress": "deflate", "zlevel": 1}
 FORMS: dict[str, tuple[str, dict[str, Any], tuple[int, ...]]] = {  # suffix, layout, and sides
     "tiled": (".tif", _TILED | _PACKED, (7_500, 15_000, 30_000)),
-    "striped": (".tif", _PACKED, (15_000, 30_000)),
-    "uncompressed": (".tif", {}, (30_000,)),
+    "striped": (".tif", _PACKED, (30_000,)),
     "16-bit": (".tif", _TILED | _PACKED | {"dtype": "uint16"}, (30_000,)),
-    "png": (".png", _PACKED, (15_000, 30_000)),
+    "png": (".png", _PACKED, (30_000,)),
     "jpeg": (".jpg", _PACKED, (15_000,)),
 }
 CONFIG = """

@@ -37,6 +37,8 @@ def find_gaps(
         lacking = np.ones(pixels.shape[:2], bool)
         for band in set(bands):
             lacking &= lacks_data(pixels, marks, band)
+            if not lacking.any():
+                break
         gaps = lacking if gaps is None else gaps | lacking
     if marks.ends_in_alpha and pixels.shape[2] - 1 not in bands:
         clear = pixels[..., -1] == 0

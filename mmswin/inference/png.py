@@ -14,7 +14,7 @@ def write_grey(file: Path, rows: Iterable[np.ndarray], size: Size, dtype: np.dty
     header = struct.pack(">IIB4x", size[1], size[0], 8 * dtype.itemsize)
     with file.open("wb") as stream:
         stream.write(b"\x89PNG\r\n\x1a\n" + _chunk(b"IHDR", header))
-        deflate = zlib.compressobj()
+        deflate = zlib.compressobj(3)
         for row in rows:
             stored = row.astype(dtype.newbyteorder(">")).tobytes()
             if data := deflate.compress(b"\0" + stored):  # the zero says "not filtered"

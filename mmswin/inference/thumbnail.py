@@ -53,10 +53,11 @@ def _shown_bands(pixels: np.ndarray) -> np.ndarray:
     """Three channels, which readers give as BGR; else the first three, or the first as grey."""
     pixels = np.atleast_3d(pixels)
     count = pixels.shape[2]
-    bands = pixels[..., ::-1] if count == 3 else pixels[..., : 3 if count > 3 else 1]
-    if bands.dtype in (np.uint8, np.uint16):
-        return np.ascontiguousarray(bands)
-    return np.nan_to_num(bands.astype(np.float32), posinf=0, neginf=0)
+    bands = pixels[..., : 3 if count >= 3 else 1]
+    if bands.dtype not in (np.uint8, np.uint16):
+        bands = np.nan_to_num(bands.astype(np.float32), posinf=0, neginf=0)
+    bands = np.ascontiguousarray(bands)
+    return cv2.cvtColor(bands, cv2.COLOR_BGR2RGB) if count == 3 else bands
 
 
 def _stretched(picture: np.ndarray) -> np.ndarray:
