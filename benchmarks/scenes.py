@@ -25,7 +25,7 @@ _PACKED = {"compress": "deflate", "zlevel": 1}
 FORMS: dict[str, tuple[str, dict[str, Any], tuple[int, ...]]] = {  # suffix, layout, and sides
     "tiled": (".tif", _TILED | _PACKED, (7_500, 15_000, 30_000)),
     "striped": (".tif", _PACKED, (30_000,)),
-    "16-bit": (".tif", _TILED | _PACKED | {"dtype": "uint16"}, (30_000,)),
+    "16-bit": (".tif", _TILED | _PACKED | {"dtype": "uint16"}, (15_000,)),
     "png": (".png", _PACKED, (30_000,)),
     "jpeg": (".jpg", _PACKED, (15_000,)),
 }

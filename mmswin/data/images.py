@@ -74,8 +74,13 @@ def reading(path: str | Path) -> Iterator[None]:
             reason = "that format is not supported; convert it to PNG or TIFF"
         raise UnreadableError(path, reason) from error
     except Exception as error:  # decoders raise all kinds, SyntaxError included
-        reason = getattr(error, "strerror", None) or f"it is damaged ({shown(error)})"
+        reason = getattr(error, "strerror", None) or f"it is damaged ({shown(_cause(error))})"
         raise UnreadableError(path, reason) from error
+
+
+def _cause(error: BaseException) -> BaseException:
+    """rasterio's own message only points to it."""
+    return error.__cause__ or error if type(error).__module__.startswith("rasterio") else error
 
 
 def read_header(path: str | Path) -> Header:

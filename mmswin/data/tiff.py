@@ -1,6 +1,7 @@
 """The TIFFs that Pillow cannot hold: many bands, 16-bit colour, or a band on each page."""
 
 import itertools
+import logging
 import math
 import os
 import re
@@ -25,6 +26,9 @@ _MOST_OVERVIEWS = 32
 NO_DATA = 42113  # GDAL's tag, with the value as text
 _STATED_NO_DATA = re.compile(rb"<NoDataValue[^>]*>([^<]+)<")
 _PLACEMENTS = (33922, 34264, 50844)  # GeoTIFF's tie points and transformation, and RPCs
+
+# tifffile would complain of the usual -3.4e38 at each read. The tag is parsed here.
+logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
 
 
 def is_plain(image: Any, file_size: int) -> bool:

@@ -20,6 +20,7 @@ _LEGEND_LINES = 20
 _CAPTIONED_BOXES = 10
 _NAME_LENGTH = 48
 _REGION_SEARCH_SIDE = 512
+_TINTED_ROWS = 64
 _font = cache(ImageFont.truetype)
 
 
@@ -46,12 +47,11 @@ class Canvas:
     def objects(self, found: Sequence[Detection]) -> Image.Image:
         """Masks, boxes and captions. Each object has its own colour, and the first is on top."""
         colours = [distinct_colour(index) for index in range(len(found))]
+        picture = Image.fromarray(self._pixels)
         for one, colour in zip(found[::-1], colours[::-1], strict=True):
             if one.mask:
-                place, inside = one.mask.cropped(self.rows, self.columns)
-                part = self._pixels[place]
-                part[inside] = part[inside] // 2 + np.array(colour, np.uint8) // 2
-        picture = Image.fromarray(self._pixels)
+                (down, across), inside = one.mask.cropped(self.rows, self.columns)
+                _tint(picture, across.start, down.start, inside, np.array(colour, np.uint8))
         draw, unnamed = ImageDraw.Draw(picture, "RGBA"), set()
         boxes = [np.sort((one.box * self._zoom).reshape(2, 2), axis=0).ravel() for one in found]
         caption_area = 8 * self._text_size**2
@@ -88,11 +88,10 @@ class Canvas:
 
     def regions(self, labels: np.ndarray) -> Image.Image:
         """``labels`` are those at ``rows`` and ``columns``. A pixel without data stays as it is."""
-        none = no_label(labels.dtype)
-        for row, classes in zip(self._pixels, labels, strict=True):
-            tinted = row // 2 + self._palette.take(classes, axis=0, mode="clip") // 2
-            np.copyto(row, tinted, where=(classes != none)[:, None])
-        picture = Image.fromarray(self._pixels)
+        picture, none = Image.fromarray(self._pixels), no_label(labels.dtype)
+        for top in range(0, len(labels), _TINTED_ROWS):
+            part = labels[top : top + _TINTED_ROWS]
+            _tint(picture, 0, top, part != none, self._palette.take(part, axis=0, mode="clip"))
         draw, unnamed = ImageDraw.Draw(picture, "RGBA"), set()
         step = -(-max(labels.shape) // _REGION_SEARCH_SIDE)
         coarse = labels[::step, ::step]
@@ -158,3 +157,13 @@ class Canvas:
 
     def _colour(self, label: int) -> tuple[int, ...]:
         return tuple(self._palette[label].tolist())
+
+
+def _tint(
+    picture: Image.Image, left: int, top: int, where: np.ndarray, colours: np.ndarray
+) -> None:
+    """In the picture itself, so that a scene's pixels need no further copy."""
+    if where.size:
+        box = left, top, left + where.shape[1], top + where.shape[0]
+        tinted = np.asarray(picture.crop(box)) // 2 + colours // 2
+        picture.paste(Image.fromarray(tinted.astype(np.uint8)), box, Image.fromarray(where))

@@ -34,19 +34,21 @@ def join_labels(tiles: Iterable[np.ndarray], grid: Grid) -> Iterator[np.ndarray]
     tiles, rows = iter(tiles), grid.rows
     shared = None  # with the row of tiles before
     for row, below in zip(rows, [*rows[1:], None], strict=True):
-        cores: list[np.ndarray] = []
         for column in grid.columns:
             core = Window(column.core.start, row.core.start, column.core.stop, row.core.stop)
-            cores.append(next(tiles)[core.counted_from(column.start, row.start).slices])
-        band = np.full((len(row.core), grid.size[1]), np.iinfo(cores[0].dtype).max, cores[0].dtype)
-        if shared is not None:
-            band[: len(shared)] = shared
-        for column, labels in zip(grid.columns, cores, strict=True):
+            labels = next(tiles)[core.counted_from(column.start, row.start).slices]
+            if column.start == 0:
+                most = np.iinfo(labels.dtype).max
+                band = np.full((len(row.core), grid.size[1]), most, labels.dtype)
+                if shared is not None:
+                    band[: len(shared)] = shared
             place = band[:, column.core.start : column.core.stop]
             np.minimum(place, labels, out=place)
         if below is not None:
-            band, shared = np.split(band, [below.core.start - row.core.start])
+            seam = below.core.start - row.core.start
+            band, shared = band[:seam], band[seam:].copy()
         yield band
+        del band, place  # before the next is made
 
 
 def find_objects(

@@ -52,9 +52,8 @@ def open_raster(image: Input, pipeline: Pipeline, tiler: Tiler) -> Iterator[Rast
         gaps = read_gaps(path) if pixels.shape[:2] == size else None
     grid, why = tiler.plan((pixels.shape[0], pixels.shape[1]), is_map)
     held = windows.in_memory(pixels, gaps)
-    yield Raster(
-        origin, lambda part: Channels(*held(part)), grid, (*why, *said, *notes), pixels, place
-    )
+    said = (*why, *said, *notes)
+    yield Raster(origin, lambda window: Channels(*held(window)), grid, said, pixels, place)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from mmswin.data.masks import strips
 from mmswin.inference.grid import Grid, Size
 from mmswin.inference.merging import join_labels
 
@@ -55,7 +56,11 @@ class LabelMap:
         self._bands: list[np.ndarray | bytes] = []
         for band in join_labels(tiles, grid):
             self.dtype = band.dtype
-            self._bands.append(band if len(grid.rows) == 1 else zlib.compress(band.data, 1))
+            if len(grid.rows) == 1:
+                self._bands.append(band)
+            else:
+                self._bands += [zlib.compress(band[rows].data, 1) for rows in strips(band)]
+            del band  # before the next is made
 
     def bands(self) -> Iterator[np.ndarray]:
         """Several rows at a time, from the top."""
@@ -74,9 +79,9 @@ class LabelMap:
 
     def sampled(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The labels at these rows and columns, both in rising order."""
-        parts, top = [], 0
+        found, top = np.empty((len(rows), len(columns)), self.dtype), 0
         for band in self.bands():
-            inside = rows[(rows >= top) & (rows < top + len(band))]
-            parts.append(band[np.ix_(inside - top, columns)])
+            inside = slice(*np.searchsorted(rows, (top, top + len(band))))
+            found[inside] = band[np.ix_(rows[inside] - top, columns)]
             top += len(band)
-        return np.vstack(parts)
+        return found

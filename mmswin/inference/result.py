@@ -69,10 +69,9 @@ class Result(ABC):
     def plot(self) -> Image.Image:
         """The result drawn on its image, with a longer side of 480 to 4,096 pixels."""
         pixels, colours = self._subject.pixels, class_colours(self.classes, self._subject.palette)
-        if self._subject.is_drawable:
-            return self._draw(Canvas(pixels.copy(), self.size, self.classes, colours))
-        drawable = canvas_pixels(lambda window: pixels[window.slices], self.size)
-        return self._draw(Canvas(drawable, self.size, self.classes, colours))
+        if not self._subject.is_drawable:
+            pixels = canvas_pixels(lambda window: self._subject.pixels[window.slices], self.size)
+        return self._draw(Canvas(pixels, self.size, self.classes, colours))
 
     def save(self, folder: str | os.PathLike[str] = saving.DEFAULT_FOLDER) -> Path:
         """Write ``NAME.pred.png``, ``NAME.pred.json`` and any ``NAME.labels.png``.

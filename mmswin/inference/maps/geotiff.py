@@ -27,9 +27,8 @@ def write_labels(
     height, width = labels.size[:: -1 if place.orientation >= 5 else 1]
     form = {"height": height, "width": width, "count": 1, "dtype": labels.dtype, **_LAYOUT}
     with gdal.without_sidecars() as rasterio, rasterio.MemoryFile() as memory:
-        with memory.open(
-            driver="GTiff", nodata=no_label(labels.dtype), **form, **_grid(place, rasterio)
-        ) as output:
+        form |= _grid(place, rasterio)
+        with memory.open(driver="GTiff", nodata=no_label(labels.dtype), **form) as output:
             output.write_colormap(1, dict(enumerate(map(tuple, colours.tolist()))))
             output.update_tags(1, classes=json.dumps(list(classes)))
             rows = _stored_rows(labels, place.orientation)

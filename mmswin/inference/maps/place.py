@@ -118,7 +118,7 @@ def read_place(path: Path, header: Header) -> tuple[Place | None, list[str]]:
         return None, ["its georeferencing cannot be read, so its results have none"]
     if not place.is_on_earth:
         lack = "names no CRS" if place.crs is None else "has no longitude and latitude in its CRS"
-        return place, [f"it {lack}, so it gets no GeoJSON; `rio edit-info --crs` sets one"]
+        return place, [f"it {lack}, so it gets no GeoJSON; `rio edit-info` sets a CRS"]
     if not (place.transform or place.gcps):
         height = f"{place.rpcs.height_off:g} m"
         return place, [f"its RPCs place it as if all lay at {height}; orthorectify it for relief"]

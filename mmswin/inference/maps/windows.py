@@ -30,6 +30,7 @@ def in_memory(pixels: np.ndarray, masked: np.ndarray | None) -> Cut:
 @contextmanager
 def opened(path: Path, header: Header, bands: Sequence[int]) -> Iterator[Cut | None]:
     """None for a file that must be decoded whole. Only ``bands``, from 0, and alpha are read."""
+    # GDAL takes no name that is not UTF-8.
     is_text = os.fsencode(path.absolute()) == str(path.absolute()).encode(errors="replace")
     with ExitStack() as stack:
         with reading(path):
@@ -52,13 +53,12 @@ def _has_parts(path: Path, header: Header) -> bool:
         plain_colours = (_COLOURS.MINISBLACK, _COLOURS.RGB, _COLOURS.PALETTE)
         decodes_to_rgb = page.compression == tifffile.COMPRESSION.JPEG and page.shaped[4] == 3
         block_bytes = math.prod(page.chunks) * page.bitspersample // 8
+        is_premultiplied = tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples
         return (
             file.series[0].shape == page.shape
             and (page.photometric in plain_colours or decodes_to_rgb)
             and page.bitspersample >= 8
-            and not (
-                header.decoder == "pillow" and tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples
-            )
+            and not (is_premultiplied and header.decoder == "pillow")  # which undoes that
             and (page.is_final or block_bytes <= _LARGEST_BLOCK_BYTES)
         )
 
@@ -72,12 +72,9 @@ def _open(path: Path, header: Header, bands: Sequence[int], stack: ExitStack) ->
 
     image, count = dataset_of(path), header.bands + header.has_alpha
     beside = dataset_of(file) if header.marks.has_mask and (file := tiff.mask_file(path)) else None
-    if any(
-        each.shape != header[1::-1] or gdal.names_other_file(each)
-        for each in (image, beside)
-        if each
-    ):
-        return None
+    for dataset in filter(None, (image, beside)):
+        if dataset.shape != header[1::-1] or gdal.names_other_file(dataset):
+            return None
     palette = None
     if (image.count, count) == (1, 3):
         colours = image.colormap(1)
