@@ -30,12 +30,12 @@ lint: $(VENV)/.installed-dev
 test-classic: $(CLASSIC)/.installed
 	$(CLASSIC)/bin/python -m pytest $(PYTEST_FLAGS) -m "not packaging" $(CLASSIC_TESTS)
 
-# The short run on the newest Python: with OneDL's fork, then with upstream in front of it.
-# Needs micromamba.
+# The short run on the newest Python: with OneDL's fork and its mmrotate, then with upstream in
+# front of it. Needs micromamba.
 test-newest: $(NEWEST)/.installed
 	$(NEWEST)/bin/mmswin doctor
 	$(NEWEST)/bin/python -m pytest $(PYTEST_FLAGS) $(SHORT_RUN) tests/backbones/test_parity.py \
-		tests/checkpoint/test_downloads.py
+		tests/checkpoint/test_downloads.py tests/compat/test_mmrotate.py
 	PYTHONPATH=$(abspath $(NEWEST))/upstream $(NEWEST)/bin/python -m pytest $(PYTEST_FLAGS) $(SHORT_RUN)
 
 # Without a GPU the tests would skip, and so pass.
@@ -87,7 +87,7 @@ $(NEWEST)/bin/python:
 		python=3.14 'pytorch=*=cpu*' torchvision pip
 
 $(NEWEST)/.installed: $(BUILD_INPUTS) | $(NEWEST)/bin/python
-	$(NEWEST)/bin/python -m pip install --quiet --editable ".[onedl,test]"
+	$(NEWEST)/bin/python -m pip install --quiet --editable ".[onedl,test]" onedl-mmrotate
 	$(call headless,$(NEWEST)/bin)
 	$(NEWEST)/bin/python -m pip install --quiet --upgrade --no-deps --target $(NEWEST)/upstream \
 		mmengine 'mmcv-lite<2.2' mmdet==3.3.0 mmsegmentation==1.2.2 mmpretrain==1.2.0

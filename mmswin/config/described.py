@@ -24,6 +24,7 @@ def described_config(meta: Mapping[str, Any], name: str) -> ReadableConfig | Non
     saved = vetting.parse(meta.get("cfg"))
     if not isinstance(saved.get("model"), dict):
         return None
+    toolboxes.require_upright_boxes(saved, name)
     scope = saved.get("default_scope")
     if not isinstance(scope, str) or scope not in toolboxes.EXTRAS:
         raise CheckpointError(

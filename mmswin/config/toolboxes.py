@@ -1,10 +1,13 @@
 """Importing the toolbox that a config is written for, or saying how to get it."""
 
 import warnings
+from collections.abc import Mapping
 from importlib import import_module
+from typing import Any
 
 from mmswin import distributions
-from mmswin.errors import SetupError
+from mmswin.errors import ConfigError, SetupError
+from mmswin.settings import nested_dicts
 from mmswin.wording import first_line
 
 EXTRAS = distributions.EXTRAS
@@ -46,6 +49,18 @@ def remedy(package: str, error: BaseException) -> str:
 def _replacing(package: str) -> str:
     installed, wanted = distributions.installed_as(package), distributions.requirement(package)
     return f"`pip uninstall {installed} && pip install {wanted}`"
+
+
+def require_upright_boxes(settings: Mapping[str, Any], name: object) -> None:
+    """Refuse a model of mmrotate, whose boxes would be read as corners."""
+    scopes = [settings.get("default_scope")]
+    for part in nested_dicts(settings.get("model")):
+        scopes += [part.get("_scope_"), str(part.get("type")).partition(".")[0]]
+    if "mmrotate" in scopes:
+        raise ConfigError(
+            f"{name} is a model of mmrotate, and mmswin's commands take no oriented boxes. Run "
+            "`mmswin compat enable`, and then mmrotate's own train.py or test.py."
+        )
 
 
 def require(package: str) -> None:

@@ -43,6 +43,7 @@ def load_config(
         cfg = ReadableConfig.of(Config.fromfile(str(path)))
     if "model" not in cfg:
         raise ConfigError(f"{path} defines no model. `mmswin list` shows complete configs.")
+    toolboxes.require_upright_boxes(cfg.to_dict(), path)
     require_current_format(cfg)
     if RECORD in cfg:
         follow_moved_lists(cfg)

@@ -9,6 +9,7 @@ from typing import Any
 from mmengine.config import Config
 
 from mmswin.checkpoint.read import Checkpoint, Source, read_checkpoint, require_checkpoint
+from mmswin.config import toolboxes
 from mmswin.config.classifiers import classifier_config
 from mmswin.config.described import described_config
 from mmswin.config.overrides import apply_options
@@ -28,6 +29,7 @@ def find_model(
     if config is None and catalog.is_config(source):
         source, config = catalog.published_weights(source), source
     if isinstance(config, Config):
+        toolboxes.require_upright_boxes(config.to_dict(), config.filename or "The config")
         cfg = ReadableConfig.of(copy.deepcopy(config))
         apply_options(cfg, dict(options))
     elif config is not None:
