@@ -40,7 +40,7 @@ def _apply() -> None:
 
 REPAIR = Repair(
     name="mmcv-operators",
-    summary="supplies the operators that mmcv-lite lacks, from torchvision",
+    summary="supplies the operators that mmcv-lite lacks, from torch and torchvision",
     module="mmcv",
     is_needed=_is_needed,
     apply=_apply,
