@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from mmswin.compat import operators
+from tests.helpers import assert_all_close
 
 IS_COMPILED = hasattr(sys.modules["mmcv._ext"], "__file__")
 needs_compiled = pytest.mark.skipif(
@@ -27,3 +28,11 @@ def with_gradients(function, *inputs):
     inputs = [tensor.clone().requires_grad_() for tensor in inputs]
     output = function(*inputs)
     return [output, *torch.autograd.grad(output.sin().sum(), inputs)]
+
+
+def assert_equal_to_compiled(function, *arguments):
+    torch.manual_seed(0)
+    expected = function(*arguments)
+    torch.manual_seed(0)
+    with substitutes():
+        assert_all_close(function(*arguments), expected)

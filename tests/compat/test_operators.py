@@ -14,7 +14,13 @@ from mmcv.ops.multi_scale_deform_attn import (
 )
 
 from mmswin.errors import MissingOperatorError
-from tests.compat.substitutes import IS_COMPILED, needs_compiled, substitutes, with_gradients
+from tests.compat.substitutes import (
+    IS_COMPILED,
+    assert_equal_to_compiled,
+    needs_compiled,
+    substitutes,
+    with_gradients,
+)
 from tests.helpers import assert_all_close
 
 
@@ -76,12 +82,7 @@ CASES = [
 @needs_compiled
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0].__name__}{case[1:]}")
 def test_equal_to_compiled_mmcv(case):
-    function, *arguments = case
-    torch.manual_seed(0)
-    expected = function(*arguments)
-    torch.manual_seed(0)
-    with substitutes():
-        assert_all_close(function(*arguments), expected)
+    assert_equal_to_compiled(*case)
 
 
 def test_nms_by_hand():

@@ -11,7 +11,12 @@ import torchvision
 from shapely import affinity
 
 from mmswin.compat.operators import roi_align_rotated, rotated_boxes
-from tests.compat.substitutes import needs_compiled, substitutes, with_gradients
+from tests.compat.substitutes import (
+    assert_equal_to_compiled,
+    needs_compiled,
+    substitutes,
+    with_gradients,
+)
 from tests.helpers import assert_all_close
 
 BOTH = (False, True)
@@ -72,12 +77,7 @@ CASES = [
 @needs_compiled
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0].__name__}{case[1:]}")
 def test_equal_to_compiled_mmcv(case):
-    function, *arguments = case
-    torch.manual_seed(0)
-    expected = function(*arguments)
-    torch.manual_seed(0)
-    with substitutes():
-        assert_all_close(function(*arguments), expected)
+    assert_equal_to_compiled(*case)
 
 
 def shapely_overlaps(first, second, mode="iou"):
