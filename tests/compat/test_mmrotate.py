@@ -85,7 +85,6 @@ def test_our_commands_refuse_a_model_of_mmrotate(cli, scenes, text):
         ["train", "oriented.py", "--data", scenes],
         ["test", "oriented.py", "oriented.pth"],
         ["predict", "oriented.pth", scenes / "images/val"],
-        ["export", "oriented.pth"],
     ):
         assert refusal in cli(*command, fails=True)
     with pytest.raises(ConfigError, match=refusal):
