@@ -32,12 +32,12 @@ def measure(dataset: Dataset) -> Scale:
     labels, image_sides, sides, extents = np.array(rows).T
     is_in_pixels = _spread(sides, labels) < _CLEARLY * _spread(sides / image_sides, labels)
     if not is_in_pixels:
-        typical = np.median([min(sample.header[:2]) for sample in dataset.samples])
-        sides, extents = (each * typical / image_sides for each in (sides, extents))
+        usual = np.median([min(sample.header[:2]) for sample in dataset.samples])
+        sides, extents = (each * usual / image_sides for each in (sides, extents))
     by_class = (np.median(sides[labels == label]) for label in np.unique(labels))
     small = np.quantile(sides, 0.1) if is_detection else min(by_class)
-    figures = small, np.median(sides), np.quantile(extents, 0.95)
-    return Scale(*map(float, figures), bool(is_in_pixels))  # type: ignore[call-arg]
+    typical, extent = np.median(sides), np.quantile(extents, 0.95)
+    return Scale(float(small), float(typical), float(extent), is_in_pixels)
 
 
 def _spread(sizes: np.ndarray, labels: np.ndarray) -> float:
@@ -62,12 +62,12 @@ def _regions(dataset: Dataset, samples: list[Sample]) -> list[tuple[float, ...]]
     """A strip's width is twice its area over its outline."""
     typical = np.median([sample.header.width * sample.header.height for sample in samples])
     count = int(np.clip(_MOST_PIXELS // typical, 1, min(_MOST_MASKS, len(samples))))
-    rows = []
+    rows: list[tuple[float, ...]] = []
     for index in np.linspace(0, len(samples) - 1, count).astype(int):
         labels = _labels(dataset, samples[index])
         areas, outlines = np.sum([_areas_and_outlines(labels[part]) for part in strips(labels)], 0)
         side = min(samples[index].header[:2])
-        for label in np.flatnonzero(areas[:IGNORED_LABEL]):
+        for label in np.flatnonzero(areas[:IGNORED_LABEL]).tolist():
             width = min(2 * areas[label] / max(outlines[label], 1) / min(labels.shape), 1) * side
             rows.append((label, side, width, width))
     return rows
