@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from mmengine.config import Config
 
-from mmswin.errors import ArgumentError
 from mmswin.settings import Settings, kind
 
 # A scheduler's settings that count steps or epochs, and those that are learning rates.
@@ -95,11 +94,13 @@ def stretch_intervals(cfg: Config, factor: float, *, also_epochs: bool) -> None:
 
 def count_steps(cfg: Config, steps: int, per_epoch: int) -> None:
     """Make a loop that counts epochs stop after ``steps``. The caller moves its schedulers."""
-    for hook in cfg.get("custom_hooks") or ():
-        if any("epoch" in key and hook[key] is not False for key in hook):
-            raise ArgumentError(
-                f"{kind(hook)} acts at certain epochs, of {per_epoch:,} steps here. Use --epochs."
-            )
+    hooked = (hook.items() for hook in cfg.get("custom_hooks") or ())
+    if any("epoch" in key and value is not False for items in hooked for key, value in items):
+        cfg.train_cfg.pop(
+            "by_epoch", None
+        )  # such a hook needs the epochs, so the last is cut short
+        cfg.train_cfg.update(type="mmswin.EpochLoop", max_steps=steps)
+        return
     usual = {"checkpoint": {"type": "CheckpointHook", "interval": 1}}  # mmengine's
     cfg.default_hooks = {**usual, **(cfg.get("default_hooks") or {})}
     loop, hooks = cfg.train_cfg, cfg.default_hooks

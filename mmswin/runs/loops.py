@@ -19,8 +19,14 @@ _EPOCH_PROGRESS, _VALIDATED_STEP = "epoch_progress", "last_validated_step"
 
 @LOOPS.register_module()
 class EpochLoop(EpochBasedTrainLoop):
-    def __init__(self, runner: Any, dataloader: Any, **settings: Any) -> None:
+    """``max_steps`` cuts the last epoch short."""
+
+    def __init__(
+        self, runner: Any, dataloader: Any, max_steps: int | None = None, **settings: Any
+    ) -> None:
         super().__init__(runner, dataloader, **settings)
+        self._max_steps = max_steps
+        self._max_iters = max_steps or self._max_iters
         self._batches = SeededBatches(self.dataloader, runner.seed, endless=False)
 
     def run(self) -> nn.Module:
@@ -42,6 +48,8 @@ class EpochLoop(EpochBasedTrainLoop):
             hub.update_info(_EPOCH_PROGRESS, (index + 1, len(self.dataloader)))
             _seed_step(self)
             self.run_iter(index, batch)
+            if self._iter == self._max_steps:
+                break
         hub.update_info(_EPOCH_PROGRESS, (0, 1))
         self.runner.call_hook("after_train_epoch")
         self._epoch += 1

@@ -7,6 +7,7 @@ import torch
 from mmengine.registry import DefaultScope
 
 from mmswin.runs.trained import build_model
+from mmswin.runs.work_folder import last_checkpoint
 from tests.finetune.test_recipes import built
 from tests.model import runs
 
@@ -27,18 +28,16 @@ def test_steps_end_a_config_that_counts_epochs(plan):
 
 
 @pytest.mark.slow
-def test_such_a_run_stops_within_an_epoch(cli):
+@pytest.mark.parametrize("hooks", ["", "dict(type='EMAHook', begin_epoch=2)"])
+def test_such_a_run_stops_within_an_epoch_also_if_a_hook_waits_for_one(cli, hooks):
     config = runs.write_classifier_config(Path("classifier.py"))
-    output = cli("train", config, "--data", runs.write_classes(Path("d"), range(5)), "--steps", 6)
-    assert "or 1.5 epochs" in output
-    assert "iter_6.pth" in output
-
-
-def test_a_hook_that_waits_for_an_epoch_is_not_left_waiting(cli):
-    config = runs.write_classifier_config(Path("classifier.py"))
-    config.write_text(f"{config.read_text()}custom_hooks = [dict(type='EMAHook', begin_epoch=1)]")
+    config.write_text(f"{config.read_text()}custom_hooks = [{hooks}]")
     data = runs.write_classes(Path("d"), range(5))
-    assert "Use --epochs" in cli("train", config, "--data", data, "--steps", 6, fails=True)
+    assert "Validation: " in cli("train", config, "--data", data, "--steps", 6, "--work-dir", "run")
+    saved = torch.load(last_checkpoint("run"), weights_only=False)
+    assert saved["meta"]["iter"] == 6
+    if hooks:  # it averaged the two steps of the second epoch
+        assert saved["ema_state_dict"]["steps"] == 2
 
 
 def test_the_flags_serve_a_configs_own_data_at_its_own_rate(plan, scenes, small_swin):

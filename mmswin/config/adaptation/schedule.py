@@ -39,7 +39,7 @@ class _Run(NamedTuple):
     stretch: float  # against the config's own
     steps: int
     per_epoch: int
-    lost_epochs: bool  # whether its loop counted them, and now counts steps
+    lost_epochs: bool  # whether its loop counted them, and now ends at a step
 
 
 def fit_length(cfg: Config, images: int, options: AdaptOptions, findings: Findings) -> None:
@@ -92,6 +92,8 @@ def _set_length(
     loader, by_epoch = cfg.train_dataloader, "max_epochs" in cfg.train_cfg
     rounded = math.floor if loader.get("drop_last") else math.ceil
     per_epoch = max(1, rounded(images / loader.get("batch_size", 1)))
+    if options.epochs:
+        cfg.train_cfg.pop("max_steps", None)  # of an earlier --steps
     unit, per_unit = ("max_epochs", per_epoch) if by_epoch else ("max_iters", 1)
     steps = options.steps or (options.epochs or 0) * per_epoch or cfg.train_cfg[unit] * per_unit
     length = steps / per_unit

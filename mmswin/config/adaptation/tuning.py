@@ -32,5 +32,6 @@ def _freeze(cfg: Config, stages: int | None) -> str:
         # With other bands, the embedding has to be learned anew.
         keeps = is_pretrained and backbone.get("in_channels", 3) == 3
         stages = max(backbone.get("frozen_stages", 0), 0) if keeps else 0
-    backbone.frozen_stages = stages or -1
+    if stages or "frozen_stages" in backbone:  # which not every backbone takes
+        backbone.frozen_stages = stages or -1
     return f"the backbone's stem and first {counted(stages, 'stage')}" if stages else "nothing"
