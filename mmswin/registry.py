@@ -40,7 +40,7 @@ HOOKS = Registry(
     locations=[
         "mmswin.runs.hooks.acceleration",
         "mmswin.runs.hooks.checkpoint",
-        "mmswin.runs.hooks.heads",
+        "mmswin.runs.matching_heads",
     ],
 )
 LOOPS = Registry("loop", parent=ROOT_LOOPS, scope="mmswin", locations=["mmswin.runs.loops"])

@@ -14,7 +14,7 @@ from mmswin.config.adaptation import heads, recipe
 from mmswin.errors import as_config_error
 from mmswin.runs import catalog
 from mmswin.runs.config import load_config
-from mmswin.runs.hooks.heads import match
+from mmswin.runs.matching_heads import match
 from mmswin.runs.sources import weights_in
 from mmswin.runs.trained import build_model, stored_metainfo
 from mmswin.settings import kind, nested_dicts, read_settings

@@ -11,7 +11,7 @@ from mmengine.registry import DefaultScope
 import mmswin
 from mmswin.config.adaptation import heads
 from mmswin.runs.catalog import find_config
-from mmswin.runs.hooks.heads import match
+from mmswin.runs.matching_heads import match
 from mmswin.runs.trained import build_model
 from tests.helpers import randomise
 from tests.model import runs
