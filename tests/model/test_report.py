@@ -34,7 +34,7 @@ def test_the_report_agrees_with_the_metrics(run, cli):
         )
     for example in report["worst"]:
         assert (run.data / example["file"]).is_file()
-        assert Image.open(Path("out", example["picture"])).width >= 400
+        assert Image.open(Path("out", example["picture"])).width >= 300
     assert Path("out/index.html").read_text().count("<img") == 2 + len(report["worst"])
 
 

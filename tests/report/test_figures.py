@@ -203,8 +203,8 @@ def test_names_stay_text_and_only_a_report_is_replaced(tmp_path):
     subject = Subject("<video>", "<video>", "classification", {"<video>": 1.0, "x": np.nan})
     worst = [Example(file, Image.new("RGB", (8, 8)), classes[0])]
     names = dict.fromkeys(range(30), file)
-    (tmp_path / "worst-02.jpg").touch()
-    with pytest.raises(ArgumentError, match=r"worst-02\.jpg would be replaced"):
+    (tmp_path / "worst-02.png").touch()
+    with pytest.raises(ArgumentError, match=r"worst-02\.png would be replaced"):
         writing.require_free(tmp_path, None)
 
     page = Page(writing.write_report(tmp_path, subject, assessment, names, worst))
@@ -218,6 +218,6 @@ def test_names_stay_text_and_only_a_report_is_replaced(tmp_path):
     record = json.loads((tmp_path / "report.json").read_bytes(), parse_constant=pytest.fail)
     assert tuple(each["class"] for each in record["classes"]) == classes
     writing.require_free(tmp_path, None)
-    assert [each.name for each in tmp_path.glob("worst*")] == ["worst-01.jpg"]
+    assert [each.name for each in tmp_path.glob("worst*")] == ["worst-01.png"]
     with pytest.raises(ArgumentError, match="among the data"):
         writing.require_free(tmp_path / "report", tmp_path)

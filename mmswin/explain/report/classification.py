@@ -11,18 +11,18 @@ from mmswin.explain.report import pictures
 from mmswin.explain.report.assessment import Assessment
 from mmswin.explain.report.tally import Info, Tally
 
-_SHOWN = 3  # of the best classes
-_SIDE = 224
+_SIDE = 300
 
 
 class _Outcome(NamedTuple):
     label: int
-    score: float  # that the model gave the label
-    best: list[tuple[int, float]]
+    label_score: float
+    prediction: int
+    prediction_score: float
 
     @property
     def is_right(self) -> bool:
-        return self.best[0][0] == self.label
+        return self.prediction == self.label
 
 
 class ClassificationTally(Tally):
@@ -32,22 +32,16 @@ class ClassificationTally(Tally):
         if len(sample.get("gt_label", ())) != 1:
             raise ArgumentError("--report needs one label for each image.")
         label, scores = int(sample.gt_label), sample.pred_score.float().numpy(force=True)
-        labels = np.arange(len(scores))
-        best = np.argsort(-scores, kind="stable")[:_SHOWN].tolist()
-        self.confusion[label, best[0]] += 1
+        labels, best = np.arange(len(scores)), int(scores.argmax())
+        self.confusion[label, best] += 1
         self.scores.add(labels, scores, labels == label)
-        ranked = [(each, float(scores[each])) for each in best]
-        self.images[index] = _Outcome(label, float(scores[label]), ranked)
+        self.images[index] = _Outcome(label, float(scores[label]), best, float(scores[best]))
 
     def assess(self) -> Assessment:
-        ranked = sorted(self.images.items(), key=lambda e: (e[1].is_right, e[1].score, e[0]))
-        images: dict[int, dict[str, object]] = {
-            index: {
-                "label": self.classes[each.label],
-                "label_score": each.score,
-                "prediction": self.classes[each.best[0][0]],
-                "prediction_score": each.best[0][1],
-            }
+        ranked = sorted(self.images.items(), key=lambda e: (e[1].is_right, e[1].label_score, e[0]))
+        images = {
+            index: each._asdict()
+            | {"label": self.classes[each.label], "prediction": self.classes[each.prediction]}
             for index, each in ranked
         }
         assessment = Assessment(self.classes, "image", self.confusion, images)
@@ -57,8 +51,9 @@ class ClassificationTally(Tally):
     def draw(self, index: int, read: Callable[[], np.ndarray]) -> tuple[Image.Image, str] | None:
         if (outcome := self.images[index]).is_right:
             return None
-        pixels, name = read(), self.classes[outcome.label]
-        canvas = pictures.canvas(pixels, self.classes, self.colours, _SIDE)
-        picture = pictures.side_by_side({f"Label: {name}": canvas.classes(outcome.best)})
-        taken_for = self.classes[outcome.best[0][0]]
-        return picture, f"{name} scored {outcome.score:.1%}, and was taken for {taken_for}."
+        label = f"{self.classes[outcome.label]} ({outcome.label_score:.1%})"
+        prediction = f"{self.classes[outcome.prediction]} ({outcome.prediction_score:.1%})"
+        picture = Image.fromarray(pictures.small(read(), _SIDE))
+        for title in (f"Prediction: {prediction}", f"Label: {label}"):
+            picture = pictures.side_by_side({title: picture})
+        return picture, f"{label} was taken for {prediction}."

@@ -16,19 +16,22 @@ from mmswin.inference.fonts import with_font
 
 _MOST_ROWS, _MOST_CURVES, _COLUMNS = 24, 20, 5
 _LONGEST_NAME = 24
+_TOTALS = ("labelled", "predicted")
 _BLUE, _RED = "#2563eb", "#dc2626"
 
 
 def confusion_png(assessment: Assessment) -> bytes | None:
     """Of many classes, those that are confused most."""
-    rows, in_mistakes = Counter[int](), Counter[int]()
+    in_mistakes = Counter[int]()
     for (label, prediction), count in assessment.confusion.items():
-        rows[label] += count
         in_mistakes.update(dict.fromkeys((label, prediction), count * (label != prediction)))
     if not (labels := sorted(sorted(in_mistakes, key=lambda n: (-in_mistakes[n], n))[:_MOST_ROWS])):
         return None
     counts = np.array([[assessment.confusion[row, each] for each in labels] for row in labels])
-    shares = np.nan_to_num(ratio(counts, np.array([[rows[label]] for label in labels])))
+    # A false detection has no class of its own, so it is a share of the class that it was given.
+    labelled, predicted = (np.append(assessment.table[k], 0)[labels] for k in _TOTALS)
+    is_nothing = np.equal(labels, len(assessment.classes))[:, None]
+    shares = np.nan_to_num(ratio(counts, np.where(is_nothing, predicted, labelled[:, None])))
 
     side = 2.8 + 0.36 * len(labels)
     figure = Figure((max(side, 4.8), side), layout="constrained")
@@ -39,10 +42,11 @@ def confusion_png(assessment: Assessment) -> bytes | None:
         panel.imshow(
             np.ma.array(shares**0.5, mask=hidden | (counts == 0)), colours, vmin=0, vmax=1.2
         )
-    by_share = assessment.unit == "pixel" or int(counts.max()) >= 10_000
+    by_share = assessment.unit == "pixel"
     for row, column in np.argwhere(shares >= 0.005 if by_share else counts):
-        share = shares[row, column]
-        text = f"{100 * share:.0f}" if by_share else str(counts[row, column])
+        share, count = shares[row, column], counts[row, column]
+        text = str(count) if count < 10_000 else f"{count / 1000:.0f}k"
+        text = f"{100 * share:.0f}" if by_share else text
         colour = "white" if share > 0.45 else "black"
         panel.text(column, row, text, ha="center", va="center", color=colour, size=9)
     places = range(len(labels))
@@ -100,7 +104,7 @@ def _precision_against_recall(panel: Any, name: str, curve: Curve) -> None:
     story = "never found"
     if (best := curve.best) is not None:
         panel.plot(curve.recall[best], curve.precision[best], "o", color=_RED, clip_on=False)
-        story = f"F1 {curve.f1[best]:.2f} above {THRESHOLDS[best]:g}"
+        story = f"F1 {curve.f1[best]:.0%} at {THRESHOLDS[best]:g}"
     text, font = _drawable(name)
     _keep_plain(panel.set_title(f"{text}\n{story}"), font)
     panel.set_xlabel("recall", size=8, labelpad=1)

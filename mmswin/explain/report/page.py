@@ -93,8 +93,8 @@ def remarks(assessment: Assessment) -> list[str]:
         )
     if never := [assessment.name(label) for label in ranked if not table["right"][label]]:
         found.append(f"It never gets these right: {listed(never, 8)}.")
-    if len(ranked) > 1:
-        scores = table[assessment.ranked_by]
+    scores = table[assessment.ranked_by]
+    if ranked and scores[ranked[0]] < scores[ranked[-1]]:
         weakest, strongest = (
             f"{shown(assessment.name(label))} ({scores[label]:.1%})"
             for label in (ranked[0], ranked[-1])

@@ -18,16 +18,13 @@ def size_for(size: Sequence[int], side: int = _SIDE) -> Size:
     return picture_size((size[0], size[1]), side, side * 8 // 5)
 
 
-def canvas(
-    pixels: np.ndarray, classes: Sequence[str], colours: np.ndarray, side: int = _SIDE
-) -> Canvas:
-    """``pixels`` are as a pipeline's first step gives them."""
-    return Canvas(_small(pixels, side), pixels.shape[:2], classes, colours)
+def canvas(pixels: np.ndarray, classes: Sequence[str], colours: np.ndarray) -> Canvas:
+    return Canvas(small(pixels), pixels.shape[:2], classes, colours)
 
 
 def marked(pixels: np.ndarray, where: np.ndarray) -> Image.Image:
     """The image in grey, and red where the map of ``size_for`` says."""
-    picture = np.array(Image.fromarray(_small(pixels)).convert("L").convert("RGB"))
+    picture = np.array(Image.fromarray(small(pixels)).convert("L").convert("RGB"))
     picture[where] = picture[where] // 3 + np.array([170, 0, 20], np.uint8)
     return Image.fromarray(picture)
 
@@ -46,6 +43,7 @@ def side_by_side(panels: Mapping[str, Image.Image]) -> Image.Image:
     return sheet
 
 
-def _small(pixels: np.ndarray, side: int = _SIDE) -> np.ndarray:
+def small(pixels: np.ndarray, side: int = _SIDE) -> np.ndarray:
+    """In RGB and at the ``size_for`` them, from what a pipeline's first step gives."""
     whole = Window(0, 0, pixels.shape[1], pixels.shape[0])
     return thumbnail(lambda window: pixels[window.slices], whole, size_for(pixels.shape, side))

@@ -18,7 +18,7 @@ from mmswin.files import make_folder, write_file
 from mmswin.wording import csv_text, shown
 
 _RECORD, _PAGE, _MARK = "report.json", "index.html", "mmswin_version"
-_PICTURES = tuple(f"worst-{place + 1:02}.jpg" for place in range(WORST))
+_PICTURES = tuple(f"worst-{place + 1:02}.png" for place in range(WORST))
 # The record comes first, since it shows that the others are a report's.
 _FILES = (
     *(_RECORD, "classes.csv", "confusion.csv", "curves.csv", "images.csv"),
@@ -37,9 +37,9 @@ def require_free(folder: Path, data: Path | None) -> None:
     if taken and not _is_record(folder / _RECORD):
         raise ArgumentError(
             f"{shown(folder / taken[0])} would be replaced, and is no part of an earlier report. "
-            "Move it, or choose another --report."
+            "Move it, or choose another --report DIR."
         )
-    make_folder(folder, "--report")
+    make_folder(folder, "--report DIR")
 
 
 def write_report(
@@ -55,7 +55,8 @@ def write_report(
         "curves.png": figures.curves_png(assessment),
     }
     charts = {name: picture for name, picture in drawn.items() if picture}
-    pictures = [(example, _as_jpeg(example)) for example in worst]
+    # Photos take a tenth of the room as JPEG, which matters in a page that is sent on.
+    in_page = [(each, _encoded(each, "JPEG", quality=88, subsampling=0)) for each in worst]
     classes = [
         {"class": name, **{key: _plain(values[label]) for key, values in assessment.table.items()}}
         for label, name in enumerate(assessment.classes)
@@ -85,8 +86,8 @@ def write_report(
         "curves.csv": _table(_points(assessment)),
         "images.csv": _table({"file": names[n], **own} for n, own in assessment.images.items()),
         **charts,
-        **{name: jpeg for name, (_, jpeg) in zip(_PICTURES, pictures, strict=False)},
-        _PAGE: as_html(subject, assessment, charts, pictures),
+        **{name: _encoded(each, "PNG") for name, each in zip(_PICTURES, worst, strict=False)},
+        _PAGE: as_html(subject, assessment, charts, in_page),
     }
     for name in _FILES:
         if content := contents.get(name):
@@ -127,7 +128,7 @@ def _plain(value: Any) -> Any:
     return None if math.isnan(value) else getattr(value, "item", lambda: value)()
 
 
-def _as_jpeg(example: Example) -> bytes:
+def _encoded(example: Example, form: str, **settings: int) -> bytes:
     file = io.BytesIO()
-    example.picture.save(file, "JPEG", quality=88, subsampling=0)
+    example.picture.save(file, form, **settings)
     return file.getvalue()
