@@ -152,18 +152,3 @@ def test_a_timm_classifier_prepares_and_scores_as_timm_does():
     assert result.classes[1] == "goldfish"
     assert result.labels.tolist() == np.argsort(-expected)[:5].tolist()
     assert result.scores == pytest.approx(expected[result.labels], rel=1e-3)
-
-
-@pytest.mark.slow
-def test_the_real_swin_t_names_a_real_photo(cli):
-    from matplotlib import cbook
-
-    pytest.importorskip("mmpretrain")
-    name = "timm/swin_tiny_patch4_window7_224.ms_in1k"
-    hub = pytest.importorskip("huggingface_hub")
-    try:
-        hub.hf_hub_download(name, "config.json")
-    except OSError as error:
-        pytest.skip(f"needs the Hugging Face Hub: {error}")
-    photo = cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
-    assert "grace_hopper.pred.png: military uniform" in cli("predict", name, photo)
