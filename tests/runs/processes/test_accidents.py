@@ -130,6 +130,16 @@ def test_an_overflow_in_float16_lowers_the_loss_scale_of_both_and_is_no_divergen
     assert "NaN" not in next(Path("half").glob("*/*.log")).read_text()
 
 
+def test_a_rank_that_alone_is_stopped_in_validation_says_so(scenes, capfd):
+    def work():
+        with pytest.raises(Interrupted if dist.get_rank() else RunError):
+            train(config(scenes, "run", False, 1, ("stop_in_validation", 1)))
+
+    in_ranks(work)
+    assert "Rank 1 was stopped by SIGTERM." in capfd.readouterr().err
+    assert len(checkpoints("run")) == 1
+
+
 def test_half_an_update_is_saved_when_only_one_rank_has_used_a_parameter():
     def work():
         model, saved = torch.nn.Linear(3, 1), {"optimizer": {}}
