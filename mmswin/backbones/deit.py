@@ -77,7 +77,8 @@ class DeiT(Backbone):
         arch: ``'tiny'``, ``'small'`` or ``'base'``, instead of explicit sizes.
         embed_dims: Channels of every token. DeiT-S's 384 by default.
         num_layers: Blocks. DeiT-S's 12 by default.
-        num_heads: Heads. By default one for each 64 channels, as in every DeiT.
+        num_heads: Heads. By default one for each 64 channels, as in every DeiT. A checkpoint
+            that shows them in neither its config nor its name needs them stated.
         pretrain_img_size: The image size that positions are stored for. They are resized to each
             input.
         in_channels: Channels of the input image.
@@ -122,6 +123,7 @@ class DeiT(Backbone):
         self.embed_dims, self.num_layers, self.num_heads = _sizes(
             arch, embed_dims=embed_dims, num_layers=num_layers, num_heads=num_heads
         )
+        self.states_heads = num_heads is not None
         self.in_channels = arguments.integer("in_channels", in_channels)
         self.patch_size = arguments.integer("patch_size", patch_size)
         self.mlp_ratio = arguments.positive("mlp_ratio", mlp_ratio)

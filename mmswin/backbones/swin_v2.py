@@ -154,7 +154,7 @@ class SwinTransformerV2(SwinTransformer):
     Args:
         pretrained_window_sizes: The window that the weights were first trained with, for all
             stages or for each. Offsets keep the scale they had there. 0 stands for the window
-            in use.
+            in use. So does None, but then a checkpoint that does not show it is refused.
     """
 
     version = 2
@@ -163,7 +163,7 @@ class SwinTransformerV2(SwinTransformer):
     def __init__(
         self,
         *,
-        pretrained_window_sizes: int | Sequence[int] = 0,
+        pretrained_window_sizes: int | Sequence[int] | None = None,
         pretrain_img_size: int | Sequence[int] = 256,
         window_size: int | Sequence[int] = 8,
         **swin: Any,
@@ -171,12 +171,13 @@ class SwinTransformerV2(SwinTransformer):
         arguments.reject_ablations(type(self), swin)
         if swin.get("qk_scale") is not None:
             raise ArgumentError("Swin V2 learns its attention scale. Remove qk_scale.")
+        self.states_pretrained_window = pretrained_window_sizes is not None
         self._pretrained_window_sizes = pretrained_window_sizes
         super().__init__(pretrain_img_size=pretrain_img_size, window_size=window_size, **swin)
 
     @property
     def pretrained_window_sizes(self) -> tuple[int, ...]:
-        given = self._pretrained_window_sizes
+        given = self._pretrained_window_sizes if self.states_pretrained_window else 0
         return arguments.per_stage("pretrained_window_sizes", given, len(self.depths), minimum=0)
 
     def reset_parameters(self) -> None:

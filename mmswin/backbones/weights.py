@@ -135,7 +135,7 @@ class SwinLoader(Loader):
             raise NoSwinError(f"{error} The backbone is a {self.description}.") from None
 
     def fit(self, checkpoint: Checkpoint, prefix: str | None = None) -> dict[str, Tensor]:
-        return self.fit_weights(self.find(checkpoint, prefix))
+        return self.fit_weights(self._with_known_window(self.find(checkpoint, prefix)))
 
     def fit_weights(
         self, weights: SwinWeights, *, is_part: bool = False, takes_final_norm: bool = False
@@ -171,7 +171,13 @@ class SwinLoader(Loader):
             # Our own layout, so a key too many or too few is torch's to report.
             surplus = {key: given[key] for key in given if key not in weights.parameters}
             return surplus | self.fit_weights(replace(weights, others={}), is_part=is_part)
-        return self._completed(self.fit_weights(weights, is_part=is_part), is_part=is_part)
+        fitted = self.fit_weights(self._with_known_window(weights), is_part=is_part)
+        return self._completed(fitted, is_part=is_part)
+
+    def _with_known_window(self, weights: SwinWeights) -> SwinWeights:
+        if self.backbone.version == 2 and not self.backbone.states_pretrained_window:
+            adapt.require_offset_scales(weights)
+        return weights
 
 
 class ViTLoader(Loader):
@@ -183,7 +189,9 @@ class ViTLoader(Loader):
 
     def fit(self, checkpoint: Checkpoint, prefix: str | None = None) -> dict[str, Tensor]:
         deit = self.backbone
-        target = ViTTarget(self.state, deit.num_layers, deit.num_heads, deit.position_grid)
+        target = ViTTarget(
+            self.state, deit.num_layers, deit.num_heads, deit.states_heads, deit.position_grid
+        )
         fitted = fit_vit(checkpoint, target, prefix)
         print_log(fitted.summary, logger="current")
         return fitted.tensors

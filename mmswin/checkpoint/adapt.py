@@ -130,6 +130,16 @@ def _check_architecture(weights: SwinWeights, target: Target) -> None:
         )
 
 
+def require_offset_scales(weights: SwinWeights) -> None:
+    """For a V2 backbone that was not told them. Wrong ones fit, and change every bias."""
+    if weights.architecture.version == 2 and not settings.offset_scales(weights):
+        raise CheckpointError(
+            f"{weights.checkpoint.name} does not show the window that it was first trained in. "
+            "Give the backbone pretrained_window_sizes: that window, or 0 if it is its own. "
+            + settings.window_advice()
+        )
+
+
 def offset_scale_warning(weights: SwinWeights, target: Target) -> str | None:
     if target.offset_scales is None or not (scales := settings.offset_scales(weights)):
         return None

@@ -101,6 +101,12 @@ def _arguments(
             f"{name} does not show its window, so give --window-size. "
             + settings.window_advice(as_options=True)
         )
+    if "pretrained_window_sizes" in unknown and (needs_window or "window_size" in overrides):
+        raise CheckpointError(
+            f"{name} does not show the window that it was first trained in, so give "
+            "--pretrained-window-sizes: 0 if it had only one. "
+            + settings.window_advice(as_options=True)
+        )
     if needs_window and unknown:
         raise CheckpointError(f"{name} does not show its {unknown[0]}. Use --to openmmlab.")
     return arguments
@@ -134,7 +140,7 @@ def _buffers(
     """The derived buffers that the library keeps in its state dict."""
     architecture, library = weights.architecture, layout.library
     keeps_none = library == "timm" or (library, architecture.version) == ("transformers", 2)
-    if keeps_none or arguments["window_size"] is ...:
+    if keeps_none or ... in (arguments["window_size"], arguments.get("pretrained_window_sizes")):
         return {}
     stages = len(architecture.depths)
     windows = settings.per_stage("window_size", arguments["window_size"], stages)

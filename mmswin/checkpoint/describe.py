@@ -44,7 +44,7 @@ def backbone_config(weights: SwinWeights, prefix: str | None = None) -> str:
     as_classifier = [key for key in _CLASSIFIER_ARGUMENTS if key in arguments]
     advice = f"# To start a detector or segmentor from it, leave out {', '.join(as_classifier)}."
     heading = [advice] if as_classifier and not weights.is_pyramid else []
-    if "window_size" in unknown_arguments(arguments):
+    if "pretrained_window_sizes" in unknown_arguments(arguments):
         heading += [f"# {line}" for line in window_advice().splitlines()]
     return "\n".join([*heading, config_text(kind, arguments, weights.checkpoint.name, prefix)])
 

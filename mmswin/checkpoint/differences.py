@@ -80,7 +80,7 @@ def differences(weights: SwinWeights, arguments: Mapping[str, Any], target: Layo
     if unusual := [f"{key}={arguments[key]!r}" for key in _NOT_IN_WEIGHTS if key in arguments]:
         sentences.append(f"The source has {', '.join(unusual)}, which weights do not carry.")
     scales = arguments.get("pretrained_window_sizes")
-    if scales and target.library not in ("torchvision", "transformers"):
+    if scales not in (None, 0, ...) and target.library not in ("torchvision", "transformers"):
         sentences.append(
             f"Unless it is built with pretrained_window_sizes={scales}, {name} differs."
         )

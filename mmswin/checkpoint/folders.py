@@ -11,8 +11,8 @@ from mmswin.errors import CheckpointError
 
 HUB_PREFIXES = ("hf://", "hf-hub:", "hf_hub:")
 
-_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-_INDICES = tuple(f"{name}.index.json" for name in _WEIGHTS)
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_INDICES = tuple(f"{name}.index.json" for name in WEIGHTS)
 _CONFIG = "config.json"
 _HUB_ADDRESS = re.compile(r"(?P<id>[\w.-]+/[\w.-]+)(?:@(?P<revision>[^/]+))?(?:/(?P<file>.+))?")
 
@@ -27,20 +27,20 @@ class Files(NamedTuple):
 
 def with_config(file: Path) -> Files:
     """One file, with its config if it is the weights of a model folder."""
-    if file.name not in _WEIGHTS + _INDICES:
+    if file.name not in WEIGHTS + _INDICES:
         return Files([file])
     return _collect(_finder(file.parent), str(file.parent), (file.name,))
 
 
 def in_folder(folder: Path) -> Files:
-    if not any((folder / name).is_file() for name in _WEIGHTS + _INDICES):
+    if not any((folder / name).is_file() for name in WEIGHTS + _INDICES):
         inside = sorted(file.name for file in folder.glob("*.pth"))
         raise CheckpointError(
-            f"{folder} is a folder without {' or '.join(_WEIGHTS)}. Name a checkpoint file"
+            f"{folder} is a folder without {' or '.join(WEIGHTS)}. Name a checkpoint file"
             + (f", such as {folder / inside[-1]}." if inside else ".")
         )
-    files = _collect(_finder(folder), str(folder), _WEIGHTS + _INDICES)
-    return files._replace(others=tuple(folder / name for name in (*_WEIGHTS, *_INDICES, _CONFIG)))
+    files = _collect(_finder(folder), str(folder), WEIGHTS + _INDICES)
+    return files._replace(others=tuple(folder / name for name in (*WEIGHTS, *_INDICES, _CONFIG)))
 
 
 def on_hub(source: str) -> Files:
@@ -80,7 +80,7 @@ def on_hub(source: str) -> Files:
 
     try:
         return _collect(
-            fetch, source, (address["file"],) if address["file"] else _WEIGHTS + _INDICES
+            fetch, source, (address["file"],) if address["file"] else WEIGHTS + _INDICES
         )
     except UnavailableError:
         if unreachable:
@@ -104,4 +104,4 @@ def _collect(fetch: Callable[[str], Path | None], source: str, names: tuple[str,
         if not isinstance(shards, dict) or not shards:
             raise CheckpointError(f"{found} lists no shards in its 'weight_map'.")
         weights = [first(name) for name in sorted({Path(str(n)).name for n in shards.values()})]
-    return Files(weights, fetch(_CONFIG) if names[0] in _WEIGHTS + _INDICES else None, (found,))
+    return Files(weights, fetch(_CONFIG) if names[0] in WEIGHTS + _INDICES else None, (found,))

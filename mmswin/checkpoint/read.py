@@ -34,6 +34,12 @@ class Checkpoint:
     files: tuple[Path, ...] = ()  # those that hold the weights
     parts: tuple[Path, ...] = ()  # every path at which a write would change the checkpoint
 
+    @property
+    def model_name(self) -> str:
+        """The file's name, or its folder's or repository's where every model's file has that."""
+        path = Path(self.name)
+        return (path.parent if path.name in folders.WEIGHTS else path).name.lower()
+
     def model_tensors(self) -> dict[str, Tensor]:
         """The model's weights, without the training state around them."""
         for container in _CONTAINERS:

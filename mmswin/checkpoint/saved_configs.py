@@ -23,11 +23,18 @@ TRANSFORMERS_ACTIVATIONS: dict[str, dict[str, str]] = {
     "silu": {"type": "SiLU"},
     "swish": {"type": "SiLU"},
 }
-_TIMM_NAME = re.compile(r"swinv2_\w+?_window(\d+)(?:to(\d+))?_(\d+)(?:to(\d+))?")
+# As the authors, timm and Transformers name their V2 models.
+_V2_NAME = re.compile(r"swinv2[_-][\w-]+?[_-]window(\d+)(?:to(\d+))?[_-](\d{2,})(?:to(\d+))?")
 
 
 def saved_arguments(weights: SwinWeights) -> dict[str, Any]:
-    """What the checkpoint's config says about its backbone, in our arguments; often nothing."""
+    """What the checkpoint's config, or else its name, says about its backbone; often nothing."""
+    if (configured := _configured(weights)) or weights.architecture.version == 1:
+        return configured
+    return _from_v2_name(weights.checkpoint.model_name, len(weights.architecture.depths))
+
+
+def _configured(weights: SwinWeights) -> dict[str, Any]:
     checkpoint = weights.checkpoint
     if weights.layout.library == "transformers":
         return _from_transformers(checkpoint.config)
@@ -56,17 +63,23 @@ def _from_transformers(config: Mapping[str, Any]) -> dict[str, Any]:
     return arguments
 
 
+def _from_v2_name(name: str, stages: int) -> dict[str, Any]:
+    """Such as ``window12to16_192to256``. A map that is smaller than the window limits it."""
+    if not (found := _V2_NAME.search(name)):
+        return {}
+    window, later_window, size, later_size = found.groups()
+
+    def windows(window: str, size: str) -> tuple[int, ...]:
+        return tuple(min(int(window), int(size) // 4 >> stage) for stage in range(stages))
+
+    return {
+        "window_size": windows(later_window or window, later_size or size),
+        "pretrained_window_sizes": windows(window, size) if later_window else 0,
+    }
+
+
 def _from_timm(config: Mapping[str, Any], stages: int) -> dict[str, Any]:
-    """timm's config gives the model's name, which spells out its windows."""
-    arguments: dict[str, Any] = {}
-    if name := _TIMM_NAME.match(str(config["architecture"])):
-        window, later_window, size, later_size = name.groups()
-
-        def windows(window: str, size: str) -> tuple[int, ...]:
-            return tuple(min(int(window), int(size) // 4 >> stage) for stage in range(stages))
-
-        arguments["window_size"] = windows(later_window or window, later_size or size)
-        arguments["pretrained_window_sizes"] = windows(window, size) if later_window else 0
+    arguments = _from_v2_name(str(config["architecture"]), stages)
     changed = config.get("model_args")
     for key in ("window_size", "pretrained_window_sizes"):
         if isinstance(changed, Mapping) and key in changed:

@@ -30,9 +30,9 @@ _DEFAULTS = {
 }
 # The released V2 models, whose weights do not show their windows. A name gives only the largest.
 _RELEASED_WINDOWS = {
-    "window8_256": ((8,), ()),
-    "window16_256": ((16, 16, 16, 8), ()),
-    "window12_192": ((12, 12, 12, 6), ()),
+    "window8_256": ((8,), (0,)),
+    "window16_256": ((16, 16, 16, 8), (0,)),
+    "window12_192": ((12, 12, 12, 6), (0,)),
     "window12to16_192to256": ((16, 16, 16, 8), (12, 12, 12, 6)),
     "window12to24_192to384": ((24, 24, 24, 12), (12, 12, 12, 6)),
 }
@@ -48,15 +48,14 @@ def window_advice(*, as_options: bool = False) -> str:
 
     lines = ["Released models need, by their names:"]
     for model, (windows, before) in _RELEASED_WINDOWS.items():
-        needed = [spelled("window_size", windows)]
-        if before:
-            needed.append(spelled("pretrained_window_sizes", before))
+        needed = spelled("window_size", windows), spelled("pretrained_window_sizes", before)
         lines.append(f"  {model}: {(' ' if as_options else ', ').join(needed)}")
     return "\n".join(lines)
 
 
 _UNKNOWABLE = {
     "window_size": f"Swin V2's weights fit any window. {window_advice()}",
+    "pretrained_window_sizes": f"0 if they were trained in one window only. {window_advice()}",
     "pretrain_img_size": "its absolute positions are not for a square image.",
     "act_cfg": "its config names an activation that is not one of torch's.",
     "norm_cfg": "its config names a norm other than LayerNorm.",
@@ -172,18 +171,18 @@ def _windows(
     weights: SwinWeights, saved: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
     stages, trained = len(weights.architecture.depths), trained_windows(weights)
-    windows = trained
+    windows, is_v2 = trained, weights.architecture.version == 2
     if "window_size" in overrides:
         windows = per_stage("window_size", overrides["window_size"], stages)
     if windows is None:
-        return {"window_size": ...}
+        return {"window_size": ..., **({"pretrained_window_sizes": ...} if is_v2 else {})}
     arguments: dict[str, Any] = {"window_size": _compact(windows)}
-    if weights.architecture.version == 2:
-        scales = offset_scales(weights) or trained
+    if is_v2:
+        scales = offset_scales(weights)
         explicit = saved.get("pretrained_window_sizes", 0)
         is_explicit = any(explicit) if isinstance(explicit, list | tuple) else bool(explicit)
-        if scales and (scales != windows or is_explicit):
-            arguments["pretrained_window_sizes"] = _compact(scales)
+        if scales != windows or is_explicit:
+            arguments["pretrained_window_sizes"] = _compact(scales) if scales else ...
     if windows == trained and "shift_size" in saved:
         arguments["shift_size"] = _compact(_saved_per_stage(weights, saved, "shift_size"))
     if windows == trained and (maps := _fixed_maps(weights, saved)):

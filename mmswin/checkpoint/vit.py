@@ -12,6 +12,7 @@ from mmswin.checkpoint.detect import check_values, listed_modules, relative_name
 from mmswin.checkpoint.formats.table import Layout
 from mmswin.checkpoint.formats.vit import FIRST_QKV, VIT_LAYOUTS
 from mmswin.checkpoint.read import Checkpoint
+from mmswin.checkpoint.vit_heads import heads_shown
 from mmswin.errors import CheckpointError
 from mmswin.wording import listed
 
@@ -30,6 +31,7 @@ class ViTTarget(NamedTuple):
     state: Mapping[str, Tensor]
     num_layers: int  # as configured, with any that are not built
     num_heads: int
+    states_heads: bool  # or they are only the usual number
     position_grid: tuple[int, int]
 
 
@@ -46,7 +48,7 @@ def fit_vit(checkpoint: Checkpoint, target: ViTTarget, prefix: str | None = None
     _check_complete(name, layout, found, target)
     if "pos_embed" in found:
         _join_class_tokens(found)
-    _check_architecture(checkpoint, found, target)
+    _check_architecture(checkpoint, found, target, _heads(checkpoint, layout, found, target))
     found |= {
         f"norm3.{p}": found.pop(f"norm.{p}") for p in ("weight", "bias") if f"norm.{p}" in found
     }
@@ -160,14 +162,22 @@ def _arguments(tensors: Mapping[str, Tensor]) -> dict[str, object]:
     }
 
 
+def _heads(
+    checkpoint: Checkpoint, layout: Layout, found: Mapping[str, Tensor], target: ViTTarget
+) -> int | None:
+    """None if nothing shows them. Our own state dict goes with the config that saved it."""
+    is_vouched_for = target.states_heads or layout.library == "mmswin"
+    shown = heads_shown(checkpoint, len(found[_FILTERS]))
+    return shown or (target.num_heads if is_vouched_for else None)
+
+
 def _check_architecture(
-    checkpoint: Checkpoint, found: Mapping[str, Tensor], target: ViTTarget
+    checkpoint: Checkpoint, found: Mapping[str, Tensor], target: ViTTarget, heads: int | None
 ) -> None:
     ours = _arguments(target.state) | {"num_heads": target.num_heads, "hidden_act": "gelu"}
-    # Weights do not show these two, but a Transformers folder's config.json does.
     theirs = _arguments(found) | {
-        "num_heads": checkpoint.config.get("num_attention_heads", target.num_heads),
-        "hidden_act": checkpoint.config.get("hidden_act", "gelu"),
+        "num_heads": heads or target.num_heads,
+        "hidden_act": checkpoint.config.get("hidden_act", "gelu"),  # in Transformers' config.json
     }
     if (channels := found[_FILTERS].shape[1]) not in (1, 3):  # others' meaning cannot be guessed
         theirs["in_channels"], ours["in_channels"] = channels, target.state[_FILTERS].shape[1]
@@ -175,6 +185,12 @@ def _check_architecture(
         raise CheckpointError(
             f"{checkpoint.name} does not fit this backbone: it has {'; '.join(problems)}. Choose "
             "a matching checkpoint, or give the backbone those arguments."
+        )
+    if heads is None:
+        raise CheckpointError(
+            f"{checkpoint.name} does not show its number of heads, and weights fit any. Give the "
+            f"backbone num_heads: {target.num_heads} is usual at this width, and MoCo v3's ViT-S "
+            "has 12."
         )
 
 

@@ -1,9 +1,13 @@
 """The DeiT baseline: against timm, mmpretrain and Transformers, and what it refuses."""
 
+import json
+from contextlib import nullcontext
+
 import pytest
 import torch
 import torch.nn.functional as F
 from mmengine.runner import load_checkpoint
+from safetensors.torch import save_file
 from torch import nn
 
 from mmswin.backbones import DeiT
@@ -98,6 +102,37 @@ def test_transformers_layouts(family, tmp_path):
         assert_all_close(loaded(source, tmp_path, distilled=family == "DeiT")(image)[3:], expected)
     with pytest.raises(CheckpointError, match="num_heads=2, not 4"):
         loaded(tmp_path / "folder", tmp_path, num_heads=4, distilled=family == "DeiT")
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "message"),
+    [
+        ("deit_tiny_patch16_224-a1311bcf.pth", None, None),
+        ("model.safetensors", {"architecture": "vit_tiny_patch16_224"}, None),
+        (
+            "model.safetensors",
+            {"architecture": "vit_tiny", "model_args": {"num_heads": 6}},
+            "6, not",
+        ),
+        ("weights.pth", None, "does not show its number of heads"),
+        ("vit_small.pth", None, "does not show"),  # which has another width
+        ("mocov3_vit-tiny.pth", None, "does not show"),
+        ("run.pth", "model = dict(backbone=dict(arch=dict(num_heads=12)))", "12, not 3"),
+        ("run.pth", "model = dict(backbone=dict(arch='deit-tiny'))", None),
+    ],
+)
+def test_heads_come_from_the_config_or_name_or_are_asked_for(name, config, message, tmp_path):
+    theirs, file = timm_vit(embed_dim=192, num_heads=3, depth=1), tmp_path / name
+    if isinstance(config, dict):
+        save_file(theirs.state_dict(), file)
+        (tmp_path / "config.json").write_text(json.dumps(config))
+    else:
+        torch.save({"state_dict": theirs.state_dict(), "meta": {"cfg": config}}, file)
+    with pytest.raises(CheckpointError, match=message) if message else nullcontext():
+        ours = loaded(file, tmp_path, embed_dims=192, num_layers=1, num_heads=None)
+    if not message:
+        image = torch.randn(1, 3, 64, 64)
+        assert_all_close(ours(image)[3:], [last_map(theirs.forward_features(image))])
 
 
 def test_positions_and_input_channels_are_adapted(tmp_path):

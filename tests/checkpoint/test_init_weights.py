@@ -68,9 +68,14 @@ def test_each_library(tmp_path, log, library, version):
     twin = CLASSIFIERS[library](version)
     save_file(twin.model.state_dict(), tmp_path / "a.safetensors")
     log.clear()
-    backbone = initialised(
-        tmp_path / "a.safetensors", version, small_map="shrink", norm_indices=[3]
-    )
+    options = {"small_map": "shrink", "norm_indices": [3]}
+    if version == 2 and library in ("timm", "transformers"):
+        with pytest.raises(CheckpointError, match="Give the backbone pretrained_window_sizes"):
+            initialised(tmp_path / "a.safetensors", version, **options)
+        with pytest.raises(CheckpointError, match="Give the backbone pretrained_window_sizes"):
+            ours(version).load_state_dict(twin.model.state_dict())
+        options["pretrained_window_sizes"] = 0
+    backbone = initialised(tmp_path / "a.safetensors", version, **options)
     assert_all_close(backbone(image()), twin.features(image()))
     assert log.warnings == []
 

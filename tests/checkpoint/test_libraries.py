@@ -32,6 +32,7 @@ from tests.checkpoint.libraries import (
 from tests.helpers import assert_all_close, randomise
 
 both_versions = pytest.mark.parametrize("version", [1, 2])
+WINDOWS = {"window_size": WINDOW, "pretrained_window_sizes": 0}  # which V2's weights do not show
 
 
 def assert_reproduces(source, twin, x=None, **overrides):
@@ -47,7 +48,9 @@ def test_from_a_classifier(tmp_path, library, version):
     if version == 2 and library in ("timm", "transformers"):
         with pytest.raises(CheckpointError, match=r"model\.pth does not show its window_size"):
             load_backbone(path)
-        assert_reproduces(path, twin, window_size=WINDOW)
+        with pytest.raises(CheckpointError, match="does not show its pretrained_window_sizes"):
+            load_backbone(path, window_size=WINDOW)
+        assert_reproduces(path, twin, **WINDOWS)
     else:
         assert_reproduces(path, twin)
 
@@ -83,7 +86,7 @@ def test_small_map_rule_and_padding_order(tmp_path, version, size):
     twin = torchvision_swin(version)
     assert_reproduces(save(twin.model.state_dict(), tmp_path / "torchvision.pth"), twin, x)
     twin = timm_swin(version, img_size=size)
-    window = {"window_size": WINDOW} if version == 2 else {}
+    window = WINDOWS if version == 2 else {}
     assert_reproduces(save(twin.model.state_dict(), tmp_path / "timm.pth"), twin, x, **window)
 
 
@@ -112,7 +115,20 @@ def test_timm_feature_extractor(tmp_path, version):
     model = wrapper(twin.model, (0, 1, 2, 3), flatten_sequential=True)
     path = save(model.state_dict(), tmp_path / "features.pth")
     expected = [feature.permute(0, 3, 1, 2) for feature in model(image())]
-    assert_all_close(load_backbone(path, window_size=WINDOW)(image()), expected)
+    assert_all_close(load_backbone(path, **WINDOWS if version == 2 else {})(image()), expected)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "swinv2_base_window3to4_64to128.pth",
+        "swinv2-base-patch4-window3to4-64to128/pytorch_model.bin",
+    ],
+)
+def test_a_bare_files_name_gives_the_windows(tmp_path, name):
+    twin = timm_swin(2, pretrained_window_sizes=(3, 3, 3, 2))
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    assert_reproduces(save(twin.model.state_dict(), tmp_path / name), twin)
 
 
 def test_timm_folder_names_the_windows(tmp_path):
@@ -264,7 +280,7 @@ def test_the_advice_for_a_released_v2_reproduces_it(tmp_path, cli, name):
 )
 def test_what_follows_from_the_image_size_is_said(tmp_path, windows, size, notice):
     path = save(ours(2).state_dict(), tmp_path / "a.pth")
-    done = convert(path, tmp_path / "b", "transformers", window_size=windows)
+    done = convert(path, tmp_path / "b", "transformers", **WINDOWS | {"window_size": windows})
     assert json.loads((tmp_path / "b/config.json").read_text())["image_size"] == size
     assert any(f"image_size={size} " in line and notice in line for line in done.differences)
 

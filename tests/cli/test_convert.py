@@ -22,11 +22,12 @@ def convert(cli):
 def test_converting_twice_changes_nothing(convert, tmp_path, library, version, suffix):
     source = ours(version)
     save(source.state_dict(), "a.pth")
-    options = f"--to {library}" + " --window-size 4" * (version == 2)
+    options = f"--to {library}" + " --window-size 4 --pretrained-window-sizes 0" * (version == 2)
     convert(f"a.pth b.{suffix} {options}")
     convert(f"b.{suffix} c.{suffix} {options}")
     assert (tmp_path / f"b.{suffix}").read_bytes() == (tmp_path / f"c.{suffix}").read_bytes()
-    returned = load_backbone(f"c.{suffix}", window_size=4)
+    unshown = {"pretrained_window_sizes": 0} if version == 2 else {}
+    returned = load_backbone(f"c.{suffix}", window_size=4, **unshown)
     assert_same_state(returned.stages.state_dict(), source.stages.state_dict())
 
 
@@ -129,6 +130,7 @@ def test_a_failed_write_leaves_everything_as_it_was(convert, tmp_path, monkeypat
         ({}, "a.pth/b.pth --to timm", "Cannot write"),
         ({}, "b.pth --to timm --window-size 12", "V1, whose tables fix its window"),
         ({"version": 2}, "b.pth --to torchvision", "give --window-size"),
+        ({"version": 2}, "b.pth --to openmmlab --window-size 4", "give --pretrained-window-sizes"),
         ({"version": 2}, "b.pth --to torchvision --window-size x", "whole numbers"),
         ({"version": 2}, "b.pth --to torchvision --window-size 8,8", "or 4 of them"),
         ({"version": 2}, "b.pth --to torchvision --window-size 0", "at least 1"),

@@ -13,7 +13,7 @@ PANEL = "Checkpoints"
 _DESTINATION_HELP = "A .pth or .safetensors file. For transformers, a folder gets a config too."
 _TO_HELP = "openmmlab, microsoft, timm, torchvision or transformers."
 _WINDOW_HELP = "Swin V2's windows, if the file does not show them: 16,16,16,8 for window16_256."
-_PRETRAINED_HELP = "The windows that a fine-tuned Swin V2 was first trained with: 12,12,12,6."
+_PRETRAINED_HELP = "The windows that it was first trained with: 12,12,12,6, or 0 for the same."
 
 
 def command(
