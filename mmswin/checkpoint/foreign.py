@@ -3,14 +3,18 @@
 Unlike ours, it skips whatever does not fit, and trains on with those tensors random.
 """
 
+import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from mmengine.hooks import Hook
+from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from mmswin.checkpoint import origins, resnet
+from mmswin.checkpoint.read import Checkpoint
 from mmswin.checkpoint.strict import learned_tensors, unwrapped
 from mmswin.errors import CheckpointError
 from mmswin.wording import counted, shown
@@ -93,7 +97,7 @@ class ForeignWeightsHook(Hook):
 
     def __init__(self) -> None:
         self._offered: dict[str, dict[str, Tensor]] = {}  # to each part where a load began
-        self._configs: dict[str, Mapping[str, Any]] = {}  # of the sources, likewise
+        self._origins: dict[str, Checkpoint] = {}  # of a ResNet's tensors, without them
         self._handles: list[Any] = []
 
     def before_run(self, runner: Any) -> None:
@@ -107,7 +111,7 @@ class ForeignWeightsHook(Hook):
     ) -> None:
         if resnet.is_resnet(module):
             resnet.rename(state, prefix, module)
-            self._configs[name] = origins.recall(state).config
+            self._origins[name] = replace(origins.recall(state), content={})
         roots = (root for root in self._offered if not root or f"{name}.".startswith(f"{root}."))
         root = next(roots, name)
         inside = f"{name}.".removeprefix(f"{root}.").lstrip(".")
@@ -126,4 +130,22 @@ class ForeignWeightsHook(Hook):
             own = getattr(part, "init_cfg", None)
             named = own.get("checkpoint") if isinstance(own, Mapping) else None
             source = named or runner.cfg.get("load_from") or "Its checkpoint"
-            require_fit(part, offered, source, self._configs.get(root))
+            origin = self._origins.get(root)
+            require_fit(part, offered, source, origin.config if origin else None)
+            if origin:
+                _check_normalisation(origin, unwrapped(runner.model))
+
+
+def _check_normalisation(origin: Checkpoint, model: nn.Module) -> None:
+    """Only a warning, since a mean and std may have been measured on the data."""
+    stated, own = origin.normalisation(), getattr(model, "data_preprocessor", None)
+    if not stated or not hasattr(own, "std"):
+        return
+    used = [value for key in ("mean", "std") for value in getattr(own, key).flatten().tolist()]
+    wanted = [*stated["mean"], *stated["std"]]
+    if len(used) == 6 and any(abs(a - b) > 1 for a, b in zip(used, wanted, strict=True)):
+        message = (
+            f"{shown(origin.name)} learned on RGB with mean={stated['mean']} and "
+            f"std={stated['std']}, and model.data_preprocessor has others."
+        )
+        print_log(message, logger="current", level=logging.WARNING)

@@ -63,10 +63,10 @@ def fit_settings(backbone: Settings, checkpoint: Checkpoint) -> None:
 def rename(tensors: dict[str, Any], prefix: str, backbone: nn.Module) -> None:
     """Give the tensors under ``prefix`` the names that this ResNet has for them, in place."""
     layers = list(dict.fromkeys(key.rpartition(".")[0] for key in backbone.state_dict()))
-    names = {}
     if "fc" not in layers:  # the classifier, of which mmengine would warn
         for leaf in ("weight", "bias"):
             tensors.pop(f"{prefix}fc.{leaf}", None)
+    names: dict[str, str] = {}
     if f"{prefix}{_DEEP_STEM_ENDS[0]}" in tensors:
         stem = [layer for layer in layers if layer.startswith("stem.")]
         names |= dict(zip(_TIMM_STEM, stem, strict=False))

@@ -75,15 +75,13 @@ class Canvas:
         """Each with its label, any score, and its colour. The first is on top, and named first."""
         picture = Image.fromarray(self._pixels)
         draw = ImageDraw.Draw(picture, "RGBA")
-        placed = [
-            (np.sort((box * self._zoom).reshape(2, 2), axis=0), *rest) for box, *rest in boxes
-        ]
-        for corners, _, _, colour in placed[::-1]:
-            draw.rectangle(corners.ravel().tolist(), outline=colour, width=2)
-        for corners, label, score, _ in placed[:_CAPTIONED_BOXES]:
+        placed = [np.sort((each[0] * self._zoom).reshape(2, 2), axis=0).ravel() for each in boxes]
+        for box, (_, _, _, colour) in zip(placed[::-1], boxes[::-1], strict=True):
+            draw.rectangle(box.tolist(), outline=colour, width=2)
+        for box, (_, label, score, _) in zip(placed, boxes[:_CAPTIONED_BOXES], strict=False):
             words = [self._name(label)] if len(self._classes) > 1 else []
             if text := " ".join(words if score is None else [*words, f"{score:.0%}"]):
-                self._caption(draw, text, corners[0, 0], corners[0, 1], "ld")
+                self._caption(draw, text, box[0], box[1], "ld")
         return picture
 
     def regions(self, labels: np.ndarray) -> Image.Image:

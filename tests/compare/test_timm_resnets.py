@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from mmengine.model import ImgDataPreprocessor
 from mmengine.registry import MODELS
 from safetensors.torch import save_file
 
@@ -36,10 +37,11 @@ def saved_by_timm(folder, name, mean=(0.485, 0.456, 0.406), **arguments):
     return model
 
 
-def started(settings, scope):
+def started(settings, scope, **preprocessor):
     """The backbone as a run's first step finds it."""
     with probe.in_scope(scope):
         model = torch.nn.ModuleDict({"backbone": MODELS.build(settings)})
+        model.data_preprocessor = ImgDataPreprocessor(**preprocessor)
         hook, runner = ForeignWeightsHook(), SimpleNamespace(model=model, cfg={})
         hook.before_run(runner)
         model.backbone.init_weights()
@@ -74,7 +76,9 @@ def test_a_resnext_with_pooled_shortcuts_loads_from_one_file(scope, tmp_path):
     assert_same_features(started(cfg.model.backbone, scope), reference)
 
 
-def test_weights_for_training_fit_a_config_with_another_stem_and_normalisation(tmp_path):
+def test_weights_for_training_fit_a_config_with_another_stem_and_normalisation(
+    tmp_path, monkeypatch
+):
     reference = saved_by_timm(tmp_path, "resnet18")
     cfg = swap_backbone(CONFIGS["mmseg"], "r18")
     assert cfg.model.backbone.type == "ResNetV1c"
@@ -83,6 +87,13 @@ def test_weights_for_training_fit_a_config_with_another_stem_and_normalisation(t
     assert_same_features(started(cfg.model.backbone, "mmseg"), reference)
     assert cfg.model.data_preprocessor.std == [58.395, 57.12, 57.375]
     assert cfg.model.data_preprocessor.bgr_to_rgb
+
+    said = []
+    monkeypatch.setattr("mmswin.checkpoint.foreign.print_log", lambda text, **_: said.append(text))
+    for std in (cfg.model.data_preprocessor.std, [1, 1, 1]):
+        started(cfg.model.backbone, "mmseg", mean=cfg.model.data_preprocessor.mean, std=std)
+    (warning,) = said
+    assert "std=[58.395, 57.12, 57.375]" in warning
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,6 @@ from mmswin.inference.fonts import with_font
 
 _MOST_ROWS, _MOST_CURVES, _COLUMNS = 24, 20, 5
 _LONGEST_NAME = 24
-_TOTALS = ("labelled", "predicted")
 _BLUE, _RED = "#2563eb", "#dc2626"
 
 
@@ -29,7 +28,8 @@ def confusion_png(assessment: Assessment) -> bytes | None:
         return None
     counts = np.array([[assessment.confusion[row, each] for each in labels] for row in labels])
     # A false detection has no class of its own, so it is a share of the class that it was given.
-    labelled, predicted = (np.append(assessment.table[k], 0)[labels] for k in _TOTALS)
+    labelled = np.append(assessment.table["labelled"], 0)[labels]
+    predicted = np.append(assessment.table["predicted"], 0)[labels]
     is_nothing = np.equal(labels, len(assessment.classes))[:, None]
     shares = np.nan_to_num(ratio(counts, np.where(is_nothing, predicted, labelled[:, None])))
 

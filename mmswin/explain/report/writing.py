@@ -106,7 +106,7 @@ def _is_record(file: Path) -> bool:
 
 def _points(assessment: Assessment) -> Iterator[dict[str, Any]]:
     for label, curve in assessment.curves.items():
-        precision, recall = curve.precision, curve.recall
+        precision, recall = curve.precision.round(5), curve.recall.round(5)
         for step in curve.turning_points():
             yield {
                 "class": assessment.name(label),
