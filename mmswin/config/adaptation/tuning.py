@@ -34,4 +34,4 @@ def _freeze(cfg: Config, stages: int | None) -> str:
         stages = max(backbone.get("frozen_stages", 0), 0) if keeps else 0
     if stages or "frozen_stages" in backbone:  # which not every backbone takes
         backbone.frozen_stages = stages or -1
-    return f"the backbone's stem and first {counted(stages, 'stage')}" if stages else "nothing"
+    return f"the backbone's stem and {counted(stages, 'stage')}" if stages else "nothing"
