@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from mmswin.ops.geometry import WindowGeometry
 
-# The widest intermediate result of a piece has about this many elements (16 MiB)...
-ELEMENTS = 1 << 22
+# The widest intermediate result of a piece has about this many elements (8 MiB)...
+ELEMENTS = 1 << 21
 # ...unless that leaves too few tokens to pay for reading and packing the weights again.
 MIN_TOKENS = 2048
 

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from mmswin.errors import ArgumentError
 from mmswin.ops.native import library
-from mmswin.ops.native.kernels import active_library, dense, optional, sizes
+from mmswin.ops.native.kernels import active_library, dense, matmul, optional, sizes
 from mmswin.ops.native.registration import Gradients, register
 
 CHANNEL_STEP = 16
@@ -63,7 +62,8 @@ class Convolution(NamedTuple):
             shape, x, grad_weight, incoming = self._checked(self.x, gradients["weight"], grad)
             active_library().run("convolution_backward", shape, x, incoming, grad_weight)
         if "bias" in gradients:
-            torch.sum(grad, (0, 1, 2), out=gradients["bias"])
+            pixels = grad.flatten(0, 2)
+            matmul(grad.new_ones(1, len(pixels)), pixels, gradients["bias"][None])
         if "addend" in gradients:
             gradients["addend"].copy_(grad)
 

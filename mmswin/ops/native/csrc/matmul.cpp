@@ -2,6 +2,8 @@
 //
 // A task owns a rectangle of the result. It packs one block of the right operand at a time, sized
 // for the L2 cache, and sweeps the left operand's rows over it. Threads share nothing.
+#include <unistd.h>
+
 #include "gelu.h"
 #include "parallel.h"
 #include "scratch.h"
@@ -9,12 +11,18 @@
 
 namespace {
 
-// 288 KiB where there is AVX-512, which comes with 1 MiB of L2 or more; otherwise 144 KiB.
-constexpr Index kBlockDepth = kLanes == 16 ? 384 : 192;
-constexpr Index kBlockColumns = 192;
+// A packed block takes 288 KiB, or half of that where the L2 cache is known to be smaller than 512.
+// Unlike its depth, its width changes no result.
+constexpr Index kBlockDepth = 384, kBlockColumns = 192;
+#if defined(_SC_LEVEL2_CACHE_SIZE)
+const Index kCacheBytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#else
+const Index kCacheBytes = 0;
+#endif
+const bool kIsCacheSmall = 0 < kCacheBytes && kCacheBytes < 512 * 1024;
 // The rows of a transposed left operand that are packed at a time.
 constexpr Index kBlockRows = 96;
-static_assert(kBlockColumns % kTileColumns == 0 && kBlockRows % kTileRows == 0);
+static_assert(kBlockColumns / 2 % kTileColumns == 0 && kBlockRows % kTileRows == 0);
 
 // The rectangle that each task owns.
 struct Grid {
@@ -28,7 +36,7 @@ Grid choose_grid(Index rows, Index columns, Index threads) {
   constexpr Index kPackingCost = 16, kFetchingCost = 8;
   Grid best{};
   Index least = INT64_MAX;
-  for (Index width = kBlockColumns; width > 0; width -= kTileColumns) {
+  for (Index width = kBlockColumns >> kIsCacheSmall; width > 0; width -= kTileColumns) {
     const Index across = ceil_div(columns, width);
     for (Index down = 1; down <= 8 * threads; ++down) {
       const Grid grid{part_size(rows, down, kTileRows), min(width, columns)};

@@ -5,15 +5,31 @@
 
 namespace {
 
-// The entries of one row of a matrix that are not zero. Returns their number.
-template <class Offset>
-Index find_terms(const float* weights, Index length, Offset offset, Term* terms) {
-  Index count = 0;
-  for (Index i = 0; i < length; ++i) {
-    if (weights[i] != 0) terms[count++] = {offset(i), weights[i]};
+// A matrix's entries that are not zero, row by row, each with the offset of its column.
+class SparseMatrix {
+ public:
+  template <class Offset>
+  SparseMatrix(const float* dense, Index rows, Index columns, Offset offset, Scratch& scratch) {
+    Index count = 0;
+    for (Index i = 0; i < rows * columns; ++i) count += dense[i] != 0;
+    terms_ = scratch.empty<Term>(count + 1), starts_ = scratch.empty<Index>(rows + 1);
+    if (scratch.failed()) return;
+    starts_[0] = count = 0;
+    for (Index row = 0; row < rows; starts_[++row] = count) {
+      for (Index i = 0; i < columns; ++i, ++dense) {
+        if (*dense != 0) terms_[count++] = {offset(i), *dense};
+      }
+    }
   }
-  return count;
-}
+
+  void mix_row(Index row, const float* from, Index length, const float* addend, float* out) const {
+    mix(terms_ + starts_[row], starts_[row + 1] - starts_[row], from, length, addend, out);
+  }
+
+ private:
+  Term* terms_;
+  Index* starts_;
+};
 
 // Where a row or a column starts, counting each of its taps as one.
 struct Places {
@@ -38,42 +54,32 @@ bool mmswin_resample(Team team, const ResampleShape& shape, const float* x, cons
   const Index channels = shape.channels;
   const Places from(shape.source, channels), to(shape.target, channels);
 
-  Index entries = 0;
-  for (Index i = 0; i < to.columns * from.columns; ++i) entries += by_column[i] != 0;
   Scratch shared;
-  Term* column_terms = shared.empty<Term>(entries + 1);
-  Index* starts = shared.empty<Index>(to.columns + 1);
+  const auto row_offset = [&](Index i) { return from.row(i); };
+  const auto column_offset = [&](Index i) { return i * channels; };
+  const SparseMatrix down(by_row, to.rows, from.rows, row_offset, shared);
+  const SparseMatrix across(by_column, to.columns, from.columns, column_offset, shared);
   if (shared.failed()) return false;
-  starts[0] = 0;
-  for (Index j = 0; j < to.columns; ++j) {
-    starts[j + 1] = starts[j] + find_terms(
-                                    by_column + j * from.columns, from.columns,
-                                    [&](Index i) { return i * channels; }, column_terms + starts[j]);
-  }
 
   // Neighbouring rows read the same ones, so a task takes several.
   constexpr Index kRun = 8;
-  const Index rows = shape.batch * to.rows;
+  const Index rows = shape.batch * to.rows, length = from.taps * channels;
   return share_tasks(team, ceil_div(rows, kRun), [&](Tasks& tasks) {
     Scratch scratch;
-    Term* terms = scratch.empty<Term>(from.rows);
     float* mixed = scratch.empty(from.columns * channels);
     if (scratch.failed()) return;
     for (Index task; tasks.take(task);) {
       for (Index number = task * kRun; number < min((task + 1) * kRun, rows); ++number) {
         const Index image = number / to.rows, row = number % to.rows;
-        const Index count = find_terms(
-            by_row + row * from.rows, from.rows, [&](Index i) { return from.row(i); }, terms);
-        const Index length = from.taps * channels;
         for (Index column = 0; column < shape.source.width; ++column) {
-          mix(terms, count, x + image * from.image + column * from.pixel, length, nullptr,
-              mixed + column * length);
+          const float* top = x + image * from.image + column * from.pixel;
+          down.mix_row(row, top, length, nullptr, mixed + column * length);
         }
+        const Index start = image * to.image + to.row(row);
         for (Index column = 0, j = 0; column < shape.target.width; ++column) {
-          Index place = image * to.image + to.row(row) + column * to.pixel;
-          for (Index tap = 0; tap < to.taps; ++tap, ++j, place += channels) {
-            mix(column_terms + starts[j], starts[j + 1] - starts[j], mixed, channels,
-                addend ? addend + place : nullptr, out + place);
+          for (Index tap = 0; tap < to.taps; ++tap, ++j) {
+            const Index place = start + column * to.pixel + tap * channels;
+            across.mix_row(j, mixed, channels, addend ? addend + place : nullptr, out + place);
           }
         }
       }

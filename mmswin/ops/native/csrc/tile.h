@@ -48,12 +48,19 @@ class Upcoming {
   static constexpr Index kMost = 256;
 
   INLINE void add(const float* start, Index rows, Index stride, Index length) {
-    for (Index row = 0; row < rows; ++row) {
-      for (Index i = 0; i < length; i += kCacheLine) lines[count++] = start + row * stride + i;
+    using Four = std::uintptr_t __attribute__((vector_size(4 * sizeof(void*))));
+    constexpr std::uintptr_t kBytes = kCacheLine * sizeof(float);
+    const Index each = ceil_div(length, kCacheLine);
+    for (Index row = 0; row < rows; ++row, count += each) {
+      const auto first = reinterpret_cast<std::uintptr_t>(start + row * stride);
+      Four four = first + Four{0, 1, 2, 3} * kBytes;
+      for (Index i = 0; i < each; i += 4, four += 4 * kBytes) {
+        std::memcpy(lines + count + i, &four, sizeof four);
+      }
     }
   }
 
-  const float* lines[kMost];
+  const float* lines[kMost + 3];  // they are written four at a time
   Index count = 0;
 };
 
