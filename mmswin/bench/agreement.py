@@ -21,7 +21,8 @@ Results = tuple[list[Tensor], dict[str, Tensor]]
 def error(name: str, job: Job) -> float:
     """The contender's largest difference from the float32 reference on the workload's input.
 
-    That of an output is absolute. That of a gradient is a share of the tensor's largest entry.
+    That of an output is absolute. That of a gradient is a share of the tensor's largest entry, and
+    so is that of a whole model's result. Its gradients are left out: rounding switches a few ReLUs.
     """
     tf32.forbid()
     contender = contenders.CONTENDERS[name]
@@ -31,7 +32,9 @@ def error(name: str, job: Job) -> float:
 
     pairs = zip(outputs, expected_outputs, strict=True)
     errors = [_difference(actual, expected) for actual, expected in pairs]
-    if job.workload.training:
+    if job.workload.config:
+        errors[0] /= expected_outputs[0].abs().max()
+    elif job.workload.training:
         for key, expected in in_their_terms(expected_gradients, model, contender.layout).items():
             # The least divisor is for gradients that are zero, as the bias's is on a 1x1 map.
             errors.append(
@@ -69,7 +72,7 @@ def _results(model: nn.Module, job: Job) -> Results:
     with torch.set_grad_enabled(job.workload.training), job.autocast():
         outputs = model(job.image())
     gradients = {}
-    if job.workload.training:
+    if job.workload.training and not job.workload.config:
         generator = torch.Generator().manual_seed(3)
         upstream = [
             (torch.randn(output.shape, generator=generator) * output.numel() ** -0.5).to(output)

@@ -7,7 +7,8 @@ from typing import Any
 
 from torch import nn
 
-from mmswin.bench import peers
+from mmswin.acceleration import accelerate
+from mmswin.bench import peers, runtimes, whole
 from mmswin.bench.job import Job
 from mmswin.bench.plan import Part, Plan
 from mmswin.checkpoint.formats import TIMM, TORCHVISION
@@ -18,6 +19,9 @@ from mmswin.ops.backends import AUTO_ORDER
 
 OURS = "mmswin"
 FLOOR = "floor"
+EXPORTED = ("onnxruntime", "openvino")
+# These run the toolbox's own model, for inference.
+RUNTIMES = (*EXPORTED, "compile")
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,17 @@ class Contender:
 
 
 def our_swin(backend: str, job: Job, **rules: Any) -> nn.Module:
-    return peers.load_weights(job.swin(attn_backend=backend, **rules), job)
+    model = whole.around(peers.load_weights(job.swin(attn_backend=backend, **rules), job), job)
+    # Any other back end stands for an installation without the native kernels.
+    return accelerate(model, enabled=backend in ("auto", "cpu"))
+
+
+def _builtin(job: Job, toolbox: str | None = None) -> nn.Module:
+    return whole.around(peers.toolbox_swin(toolbox or job.workload.toolbox, job), job)
+
+
+def _exported(label: str, session: Callable[..., runtimes.Session], *packages: str) -> Contender:
+    return Contender(f"in {label}", partial(runtimes.Exported, session, _builtin), packages)
 
 
 def _library(name: str, build: Callable[[Job], nn.Module], layout: Layout) -> Contender:
@@ -54,14 +68,14 @@ CONTENDERS = {
         if backend != "auto"
     },
     **{
-        name: Contender(name, partial(peers.toolbox_swin, name), (name,))
+        name: Contender(name, partial(_builtin, toolbox=name), (name,))
         for name in ("mmdet", "mmseg")
     },
     "timm": _library("timm", peers.timm_swin, TIMM),
     "torchvision": _library("torchvision", peers.torchvision_swin, TORCHVISION),
-    "onnxruntime": Contender(
-        "mmdet in ONNX Runtime", peers.OnnxRuntimeSwin, ("onnxruntime", "onnx", "mmdet")
-    ),
+    "onnxruntime": _exported("ONNX Runtime", runtimes.onnx_runtime, "onnxruntime", "onnx"),
+    "openvino": _exported("OpenVINO", runtimes.openvino, "openvino", "onnx"),
+    "compile": Contender("under torch.compile", lambda job: runtimes.compiled(_builtin(job))),
     "resnet50": _convnet("ResNet-50", [3, 4, 6, 3]),
     "resnext101": _convnet("ResNeXt-101 32x4d", [3, 4, 23, 3], groups=32, width_per_group=4),
 }
@@ -83,10 +97,18 @@ def backend_of(name: str) -> str:
     return name.partition("-")[2] or "auto"
 
 
-def label(name: str, device: str) -> str:
+def label(name: str, device: str, toolbox: str = "mmdet") -> str:
+    if name in RUNTIMES:
+        return f"{toolbox} {CONTENDERS[name].label}"
     return (
         f"{OURS}, default ({default_backend(device)})" if name == OURS else CONTENDERS[name].label
     )
+
+
+def packages(name: str, part: Part) -> tuple[str, ...]:
+    if name == FLOOR:
+        return ()
+    return (*CONTENDERS[name].packages, *([part.workload.toolbox] if name in RUNTIMES else []))
 
 
 def taking_part(plan: Plan, part: Part) -> list[str]:
@@ -96,25 +118,27 @@ def taking_part(plan: Plan, part: Part) -> list[str]:
         eligible = [f"{OURS}-sdpa", OURS]
         usual = eligible if default_backend(plan.device) == "cpu" else eligible[:1]
     elif part.toolbox:
-        eligible = [*(name for name in CONTENDERS if name.startswith(OURS)), part.toolbox]
-        usual = [OURS, part.toolbox]
+        theirs = [part.toolbox, *(() if part.workload.training else RUNTIMES)]
+        eligible = [*(name for name in CONTENDERS if name.startswith(OURS)), *theirs]
+        usual = [OURS, *theirs]
     elif part.growth:
-        eligible, usual = [name for name in CONTENDERS if name != "onnxruntime"], [OURS]
+        eligible, usual = [name for name in CONTENDERS if name not in RUNTIMES], [OURS]
     else:
         eligible = [*CONTENDERS, FLOOR]
         if part.workload.training:
-            eligible.remove("onnxruntime")
+            eligible = [name for name in eligible if name not in RUNTIMES]
         if part.workload.is_multiscale:  # both are set up for one size
             eligible = [name for name in eligible if name not in ("timm", FLOOR)]
-        # Two of these repeat another row, and nobody would run the graph back end eagerly.
-        left_out = ("mmseg", f"{OURS}-{default_backend(plan.device)}", f"{OURS}-graph")
+        # Two of these repeat another row, nobody would run the graph back end eagerly, and
+        # compiling takes minutes.
+        left_out = ("mmseg", f"{OURS}-{default_backend(plan.device)}", f"{OURS}-graph", "compile")
         usual = [name for name in eligible if name not in left_out]
     return usual if plan.contenders is None else [n for n in eligible if n in plan.contenders]
 
 
 def refusal(name: str, plan: Plan) -> str | None:
     """Why a contender cannot run under ``plan``, even with its packages installed."""
-    if name == "onnxruntime" and (plan.device, plan.dtype) != ("cpu", "float32"):
+    if name in EXPORTED and (plan.device, plan.dtype) != ("cpu", "float32"):
         return "it is measured in float32 on the CPU only"
     if name.startswith(f"{OURS}-"):
         return backend_refusals(plan.device)[backend_of(name)]
@@ -122,7 +146,7 @@ def refusal(name: str, plan: Plan) -> str | None:
 
 
 def build(name: str, job: Job) -> nn.Module:
-    """A contender's backbone, on the device and in the workload's mode."""
+    """A contender's model, on the device and in the workload's mode."""
     return ready(CONTENDERS[name].build(job), job)
 
 

@@ -14,7 +14,7 @@ import mmswin
 from mmswin.errors import ArgumentError
 from mmswin.ops import tf32
 
-_PEERS = ("mmdet", "mmsegmentation", "timm", "torchvision", "onnxruntime", "triton")
+_PEERS = ("mmdet", "mmsegmentation", "timm", "torchvision", "onnxruntime", "openvino", "triton")
 
 
 def describe(device: str) -> dict[str, Any]:

@@ -87,7 +87,7 @@ def run(
     return {
         "title": part.title,
         "shape": list(part.workload.shape),
-        "is_cpu_time": methods.counts_cpu_time(job.plan),
+        "is_cpu_time": job.plan.counts_cpu_time,
         "contenders": {name: contenders.label(name, job.plan.device) for name in names},
         "rows": [
             _summary(row, part, columns, job.plan.device)

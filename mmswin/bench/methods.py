@@ -1,7 +1,6 @@
 """The paper's attention methods as contenders: building, checking and timing them."""
 
 import statistics
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from mmswin.backbones import SwinTransformer
 from mmswin.backbones.ablations import PerformerAttention, SlidingAttention
 from mmswin.backbones.arguments import ARCHITECTURES
 from mmswin.bench.job import Job, random_weight
-from mmswin.bench.plan import Plan, Workload
+from mmswin.bench.plan import Workload
 from mmswin.bench.timing import time_in_turns
 from mmswin.ops import tf32
 
@@ -91,11 +90,6 @@ def errors(names: Sequence[str], backend: str, job: Job) -> dict[str, float]:
     return found
 
 
-def counts_cpu_time(plan: Plan) -> bool:
-    """One thread's CPU time leaves out other programs' turns. Windows counts it too coarsely."""
-    return (plan.device, plan.threads) == ("cpu", 1) and sys.platform != "win32"
-
-
 def measure(names: Sequence[str], backend: str, target: Target, job: Job) -> dict[str, float]:
     """Each method's median seconds. They take turns call by call, since they differ by little."""
     job, build = job._replace(workload=target.workload), _Builder(job.plan.device)
@@ -105,7 +99,7 @@ def measure(names: Sequence[str], backend: str, target: Target, job: Job) -> dic
             calls,
             warm_up=1,
             min_seconds=job.plan.min_seconds,
-            cpu_time=counts_cpu_time(job.plan),
+            cpu_time=job.plan.counts_cpu_time,
             synchronise=job.synchronise,
         )
     layers = 1 if target.stage is None else len(target.blocks)

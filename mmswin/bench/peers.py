@@ -1,11 +1,9 @@
 """Other libraries' backbones, each made to return the same four maps as ours."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from mmswin.bench.job import Job
@@ -99,36 +97,3 @@ class ResNetPyramid(nn.Module):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         return [x := stage(x) for stage in self.stages]
-
-
-class OnnxRuntimeSwin(nn.Module):
-    """mmdet's Swin, traced at the workload's size and run by ONNX Runtime."""
-
-    def __init__(self, job: Job) -> None:
-        import onnxruntime
-
-        super().__init__()
-        # The agreement check comes first and exports it, so the timed processes only load it.
-        path = job.file("mmdet.onnx")
-        if not path.exists():
-            model = toolbox_swin("mmdet", job)
-            model.eval()
-            # The newer exporter takes minutes over mmdet's Swin.
-            exporter: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.5" else {}
-            with torch.no_grad(), warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # that the trace holds for one size only
-                torch.onnx.export(
-                    model,
-                    (job.image(),),
-                    str(path),
-                    input_names=["image"],
-                    opset_version=17,
-                    **exporter,
-                )
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        options.log_severity_level = 3
-        self.session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-
-    def forward(self, x: Tensor) -> list[Tensor]:
-        return [torch.from_numpy(out) for out in self.session.run(None, {"image": x.numpy()})]

@@ -1,6 +1,7 @@
 """What a benchmark run measures. Imports no torch, so that a bad option fails at once."""
 
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +22,7 @@ class Workload(NamedTuple):
     training: bool = False
     config: str | None = None  # of a whole model around the backbone
     is_multiscale: bool = False  # whether each call has another size
+    toolbox: str = "mmdet"  # whose own model the runtimes get
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
@@ -50,11 +52,17 @@ class Part(NamedTuple):
 
     title: str
     workload: Workload
-    toolbox: str | None = None  # of a whole model, whose built-in Swin is then the only peer
     growth: int | None = None  # compare each contender with itself at this many times the area
     methods: tuple[str, ...] = ()  # compare these attention methods, on our back ends alone
     is_series: bool = False  # and do so on images that grow to the workload's size
 
+    @property
+    def toolbox(self) -> str | None:
+        """Of a whole model, whose peers are then all this toolbox's own."""
+        return self.workload.toolbox if self.workload.config else None
+
+
+_UPERNET = Workload(1, 512, 512, config="upernet_swin-t_160k_ade20k-512x512", toolbox="mmseg")
 
 PARTS = {
     "inference": Part("Backbone inference", Workload(1, 800, 1216)),
@@ -68,12 +76,10 @@ PARTS = {
     "cascade": Part(
         "Whole Cascade Mask R-CNN, inference",
         Workload(1, 800, 1216, config="cascade-mask-rcnn_swin-t_fpn_3x_coco"),
-        toolbox="mmdet",
     ),
-    "upernet": Part(
-        "Whole UperNet, inference",
-        Workload(1, 512, 512, config="upernet_swin-t_160k_ade20k-512x512"),
-        toolbox="mmseg",
+    "upernet": Part("Whole UperNet, inference", _UPERNET),
+    "upernet-training": Part(
+        "Whole UperNet, training step", _UPERNET._replace(batch=2, training=True)
     ),
     "attention": Part(
         "Attention methods",
@@ -124,6 +130,11 @@ class Plan:
                 f"--size needs multiples of {_SIZE_STEP}, such as 800x1216, because the peers "
                 f"round other sizes differently; got {self.size[0]}x{self.size[1]}."
             )
+
+    @property
+    def counts_cpu_time(self) -> bool:
+        """One thread's CPU time leaves out other programs. Windows counts it too coarsely."""
+        return (self.device, self.threads) == ("cpu", 1) and sys.platform != "win32"
 
     def chosen_parts(self) -> dict[str, Part]:
         """The parts to run, with ``size`` and ``batch`` applied."""

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import torch
 
 import mmswin.compat
+from mmswin.bench import runtimes
 from mmswin.bench.plan import Plan
 from mmswin.config import toolboxes
 from mmswin.distributions import how_to_install
@@ -67,6 +68,7 @@ def _prepare() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback
     sys.stdout = sys.stderr  # what a library prints must not end up in the report
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    runtimes.switch_off_openvino_telemetry()
     mmswin.compat.activate()
 
 

@@ -26,6 +26,7 @@ def run(plan: Plan) -> Iterator[Report]:
     report: Report = {
         "machine": machine.describe(plan.device),
         "plan": asdict(plan),
+        "is_cpu_time": plan.counts_cpu_time,
         "skipped": {},
         "parts": {},
     }
@@ -74,8 +75,7 @@ def _runnable(
         skipped[key] = reason
         return []
     for name in names:
-        packages = () if name == FLOOR else CONTENDERS[name].packages
-        missing = filter(None, map(processes.preload, packages))
+        missing = filter(None, map(processes.preload, contenders.packages(name, part)))
         if reason := contenders.refusal(name, plan) or next(missing, None):
             skipped[name] = reason
     return [name for name in names if name not in skipped]
@@ -89,7 +89,11 @@ class _PartRun:
         self._has_floor = FLOOR in names
         self._meter, self._done = Meter(), 0
         workloads = [part.workload, *([part.workload.enlarged(part.growth)] if part.growth else [])]
-        labels = {name: contenders.label(name, job.plan.device) for name in names if name != FLOOR}
+        labels = {
+            name: contenders.label(name, job.plan.device, job.workload.toolbox)
+            for name in names
+            if name != FLOOR
+        }
         self._entries = [
             (Row(name, labels[name], workload.shape), job._replace(workload=workload))
             for name in labels

@@ -52,6 +52,7 @@ _COLUMNS: list[_Column] = [
 def describe_run(report: Report) -> str:
     machine, plan = report["machine"], report["plan"]
     threads = f", {_count(plan['threads'], 'thread')}" if plan["device"] == "cpu" else ""
+    threads += " (CPU time)" * bool(report.get("is_cpu_time"))
     repeats = _count(plan["repeats"], "repeat")
     dtype = plan["dtype"] + " with TF32" * bool(machine.get("tf32") and plan["dtype"] == "float32")
     return f"{machine['processor']}{threads}, {dtype}, median of {repeats}"

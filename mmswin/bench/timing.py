@@ -12,7 +12,6 @@ from torch import Tensor
 
 from mmswin.bench import contenders, memory
 from mmswin.bench.job import Job
-from mmswin.bench.whole import WholeModel
 
 
 class Sample(NamedTuple):
@@ -23,8 +22,6 @@ class Sample(NamedTuple):
 
 def measure(name: str, job: Job) -> Sample:
     model, image = contenders.build(name, job), job.image()
-    if job.workload.config:
-        model = contenders.ready(WholeModel(model, job), job)
 
     def infer() -> None:
         with torch.no_grad(), job.autocast():
@@ -41,14 +38,14 @@ def measure(name: str, job: Job) -> Sample:
     saved = memory.SavedTensors(model) if job.workload.training else None
     if saved is None:
         infer()
-        if name == "onnxruntime":  # it plans its memory in one call, and allocates it in the next
+        if name in contenders.EXPORTED:  # they plan memory in one call, and allocate it in the next
             infer()
     else:
         train(saved)
     if job.workload.is_multiscale:  # once only, or the sizes would not be new
         crops = [image[..., : each.height, : each.width] for each in job.workload.scales()]
         steps = [partial(train, image=crop.contiguous()) for crop in crops]
-        times = time_in_turns(steps, synchronise=job.synchronise)
+        times = time_in_turns(steps, cpu_time=job.plan.counts_cpu_time, synchronise=job.synchronise)
         seconds = [statistics.mean(once for (once,) in times)]
     else:
         seconds = time_calls(infer if saved is None else train, job, job.plan.min_seconds)
@@ -57,7 +54,12 @@ def measure(name: str, job: Job) -> Sample:
 
 def time_calls(call: Callable[[], object], job: Job, min_seconds: float) -> list[float]:
     """The seconds of each of as many calls as fill ``min_seconds``; at least one."""
-    return time_in_turns([call], min_seconds=min_seconds, synchronise=job.synchronise)[0]
+    return time_in_turns(
+        [call],
+        min_seconds=min_seconds,
+        cpu_time=job.plan.counts_cpu_time,
+        synchronise=job.synchronise,
+    )[0]
 
 
 def time_in_turns(

@@ -1,12 +1,14 @@
 """Every Swin that is timed computes the same thing, and the check notices one that does not."""
 
 import math
+import sys
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
 import torch
 
-from mmswin.bench import agreement, contenders
+from mmswin.bench import agreement, contenders, runtimes
 from mmswin.bench.contenders import CONTENDERS
 from mmswin.ops.backends import graph
 
@@ -25,10 +27,22 @@ def test_outputs_and_gradients_agree(make_job, name, size):
 
 
 @pytest.mark.slow
-def test_onnx_runtime_agrees(make_job):
-    require("onnxruntime")
+@pytest.mark.parametrize("name", contenders.EXPORTED)
+def test_a_runtime_agrees(make_job, name):
+    runtimes.switch_off_openvino_telemetry()
+    pytest.importorskip("mmdet")
+    require(name)
     job = make_job(depths=(2, 1, 1, 1))
-    assert 0 < agreement.error("onnxruntime", job) <= 1e-4
+    assert 0 < agreement.error(name, job) <= 1e-4
+
+
+def test_openvinos_telemetry_cannot_be_imported(tmp_path, monkeypatch):
+    (tmp_path / "openvino_telemetry.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "openvino_telemetry", raising=False)
+    runtimes.switch_off_openvino_telemetry()
+    with pytest.raises(ImportError):
+        import_module("openvino_telemetry")
 
 
 @pytest.mark.parametrize("name", ["timm", "torchvision"])

@@ -171,7 +171,12 @@ def test_an_interrupted_run_keeps_its_finished_parts(bench, script, tmp_path):
 def test_a_whole_model_is_skipped_without_its_toolbox(bench, script):
     script.missing = {"mmseg"}
     report = json.loads(bench("--parts", "cascade,upernet", "--json", "-")[1])
-    assert [row["name"] for row in report["parts"]["cascade"]["rows"]] == ["mmswin", "mmdet"]
+    assert [row["label"] for row in report["parts"]["cascade"]["rows"][1:]] == [
+        "mmdet",
+        "mmdet in ONNX Runtime",
+        "mmdet in OpenVINO",
+        "mmdet under torch.compile",
+    ]
     assert report["skipped"] == {"upernet": "mmseg is not installed"}
     assert "Nothing can be measured. upernet: mmseg is not" in bench("--parts", "upernet")[2]
 

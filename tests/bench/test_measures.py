@@ -9,10 +9,9 @@ import pytest
 import torch
 from torch import nn
 
-from mmswin.bench import contenders, floor, memory, timing
+from mmswin.bench import agreement, contenders, floor, memory, timing
 from mmswin.bench.job import Job
 from mmswin.bench.plan import PARTS, Plan
-from mmswin.bench.whole import WholeModel
 
 MIB = 2**20
 
@@ -99,34 +98,40 @@ def test_resnet_gives_a_pyramid_and_trains_with_frozen_statistics(make_job):
     assert not model.stages[0][1].running_mean.any()
 
 
-def predictions(make_job, part):
-    """Ours and the toolbox's, for one image."""
-    toolbox, config = PARTS[part].toolbox, PARTS[part].workload.config
-    pytest.importorskip(toolbox)
-    job = make_job((32, 32), config=config)
-    for name in ("mmswin", toolbox):
-        whole = WholeModel(contenders.build(name, job), job).eval()
-        assert type(whole.model.backbone).__module__.startswith(name)
-        if part == "cascade":  # fewer boxes, to keep the test quick
-            whole.model.test_cfg.rpn.max_per_img = 2
-            whole.model.test_cfg.rcnn.max_per_img = 3
+def whole_job(tiny, tmp_path, part):
+    pytest.importorskip(PARTS[part].toolbox)
+    workload = PARTS[part].workload._replace(height=32, width=32)
+    return Job(Plan(**tiny), workload, tmp_path)
+
+
+@pytest.mark.slow
+def test_both_detectors_reach_the_mask_head_and_agree(tiny, tmp_path):
+    job, scores, masks = whole_job(tiny, tmp_path, "cascade"), [], []
+    for name in ("mmswin", "mmdet"):
+        whole = contenders.build(name, job)
+        for part in (whole.model.backbone, whole.model.roi_head):
+            assert type(part).__module__.startswith(name)
+        whole.model.test_cfg.rpn.max_per_img = 2  # fewer boxes, to keep the test quick
+        whole.model.test_cfg.rcnn.max_per_img = 3
+        whole.model.roi_head.mask_head[2].register_forward_hook(lambda *a: masks.append(len(a[2])))
         with torch.no_grad():
-            (sample,) = whole(job.image())
-        yield sample
+            scores += whole(job.image())
+    assert masks == [3, 3]
+    torch.testing.assert_close(*scores)
 
 
 @pytest.mark.slow
-def test_both_detectors_reach_the_mask_head_and_agree(make_job):
-    ours, theirs = (sample.pred_instances for sample in predictions(make_job, "cascade"))
-    assert ours.masks.shape == (3, 32, 32)
-    torch.testing.assert_close(ours.scores, theirs.scores)
+@pytest.mark.parametrize("part", ["upernet", "upernet-training"])
+def test_the_whole_segmentor_is_checked(tiny, tmp_path, part, monkeypatch):
+    job = whole_job(tiny, tmp_path, part)
+    assert agreement.error("mmswin", job) <= 1e-4
 
+    def spoil(model, enabled):
+        model.model.decode_head.conv_seg.weight.data *= 30
+        return model
 
-@pytest.mark.slow
-def test_both_segmentors_agree(make_job):
-    ours, theirs = (sample.seg_logits.data for sample in predictions(make_job, "upernet"))
-    assert ours.shape == (150, 32, 32)
-    torch.testing.assert_close(ours, theirs)
+    monkeypatch.setattr(contenders, "accelerate", spoil)
+    assert agreement.error("mmswin", job) > 1e-3
 
 
 def test_multiscale_times_each_size_once_and_none_is_the_warm_ups(tiny, tmp_path, monkeypatch):

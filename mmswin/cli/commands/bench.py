@@ -21,7 +21,8 @@ def command(
         typer.Option(
             metavar="NAMES",
             help="Any of mmswin, mmswin-BACKEND, mmdet, mmseg, timm, torchvision, onnxruntime, "
-            "resnet50, resnext101, floor, with commas. Default: those that can run.",
+            "openvino, compile, resnet50, resnext101, floor, with commas. Default: those that can "
+            "run.",
         ),
     ] = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")] = "cpu",
