@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import MODELS, DefaultScope
+from mmengine.registry import HOOKS, MODELS, DefaultScope
 from mmengine.structures import InstanceData, PixelData
 from torch import nn
 
@@ -19,7 +20,7 @@ from mmswin.errors import ArgumentError
 from mmswin.ops.native import library
 from mmswin.runs.config import load_config
 from mmswin.settings import nested_dicts
-from tests.helpers import SMALL, randomise
+from tests.helpers import ROOT, SMALL, randomise
 from tests.native import needs_kernels, operators
 
 mmdet = pytest.importorskip("mmdet.structures")
@@ -262,8 +263,25 @@ def test_a_subclass_and_a_backbone_are_left_alone():
 
 @pytest.mark.parametrize("enabled", [True, False])
 def test_a_loaded_model_is_accelerated_unless_its_config_says_no(enabled):
-    from tests.helpers import ROOT
-
     options = {} if enabled else {"accelerate": False}
     model = mmswin.load(ROOT / "tests/stored/0.1.0/segmentor/iter_2.pth", cfg_options=options)
     assert type(model.module.decode_head).__module__.startswith("mmswin") == enabled
+
+
+def test_a_shipped_config_accelerates_a_toolbox_runner():
+    cfg, (_, model) = load_config(UPERNET, {}), pair(UPERNET)
+    HOOKS.build(cfg.default_hooks.accelerate).before_run(SimpleNamespace(model=model, cfg=cfg))
+    assert type(model.decode_head).__module__.startswith("mmswin")
+
+
+@pytest.mark.skipif(torch.__version__ < (2, 7), reason="nothing is native under torch.compile")
+def test_torch_compile_keeps_the_operators_in_one_graph():
+    ours, stock = (model.decode_head.train().fpn_convs[0] for model in pair(UPERNET))
+    compiled = torch.compile(ours, backend="aot_eager", fullgraph=True)
+    x, results = torch.randn(2, 16, 6, 7, requires_grad=True), []
+    for module, call in ((ours, compiled), (stock, stock)):
+        out = call(x)
+        results.append([out, *torch.autograd.grad(out, x, x.detach()), module.bn.running_var])
+    for found, wanted in zip(*results, strict=True):
+        assert_same(found, wanted)
+    assert "mmswin::group_norm_forward" in operators(lambda: compiled(x))
