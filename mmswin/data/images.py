@@ -222,6 +222,8 @@ def _decode(path: str | Path, header: Header) -> np.ndarray:
                 with suppress(ValueError):
                     return simplejpeg.decode_jpeg(jpeg, strict=True)
             _require_no_lost_block(jpeg)
+        elif "deflate" in str(image.info.get("compression")):
+            tiff.require_checksums(path)
         return _as_array(image)
 
 

@@ -135,8 +135,12 @@ def require_checksums(path: str | Path) -> None:
     """Of the usual compressions only Deflate has them, and libtiff takes some damage for pixels."""
     with tifffile.TiffFile(path) as file:
         if (page := file.pages.first).compression in _DEFLATE:
-            for _ in page.segments(maxworkers=1, buffersize=2**22):
-                pass
+            inflate = tifffile.TIFF.DECOMPRESSORS[page.compression]
+            size = math.prod(page.chunks) * np.dtype(page.dtype).itemsize
+            for start, length in zip(page.dataoffsets, page.databytecounts, strict=True):
+                file.filehandle.seek(start)
+                if length:
+                    inflate(file.filehandle.read(length), out=size)
 
 
 def decode(path: str | Path) -> np.ndarray:

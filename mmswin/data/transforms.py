@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from mmswin.data.bands import BandReader, read_gaps
+from mmswin.data.files import IMAGE_SUFFIXES
 from mmswin.data.images import read_header
 from mmswin.data.masks import IGNORED_LABEL, MaskCoding, Value
 from mmswin.data.painting import paint
@@ -76,4 +77,5 @@ def _gaps_of(results: dict[str, Any]) -> np.ndarray | None:
     """Another reader than ours does not say where they are."""
     if _GAPS in results:
         return results.pop(_GAPS)
-    return read_gaps(results["img_path"]) if "img" in results else None
+    path = str(results.get("img_path"))
+    return read_gaps(path) if "img" in results and path.lower().endswith(IMAGE_SUFFIXES) else None

@@ -12,6 +12,8 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
+from mmswin.errors import SetupError
+
 HOW_TO_INSTALL = "Run `pip install 'rasterio>=1.4'`."
 DRIVERS = {"TIFF": "GTiff", "PNG": "PNG", "JPEG2000": "JP2OpenJPEG"}  # by Pillow's names
 _CACHE_BYTES = 16 * 2**20  # in place of a twentieth of the machine's memory
@@ -29,7 +31,10 @@ def is_installed() -> bool:
 @contextmanager
 def environment(**options: Any) -> Iterator[Any]:
     """rasterio itself, under these options of GDAL's."""
-    import rasterio
+    try:
+        import rasterio
+    except ImportError as error:  # such as a GDAL that has been replaced under it
+        raise SetupError(f"rasterio cannot be imported: {error}. Install it again.") from error
 
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, **options), warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)

@@ -107,7 +107,7 @@ def _enclosed(ring: np.ndarray) -> shapely.Geometry:
         pole = math.copysign(90, north.mean())
         east, north = np.r_[east, east[-1], east[0]], np.r_[north, pole, pole]
     area = shapely.MultiPolygon(_polygons(shapely.make_valid(shapely.Polygon(np.c_[east, north]))))
-    if east.min() >= -180 and east.max() <= 180:
+    if abs(east).max() <= 180 and abs(north).max() <= 90:
         return area
     turns = range(math.floor((east.min() + 180) / 360), math.floor((east.max() + 180) / 360) + 1)
     moved = (shapely.affinity.translate(area, -360 * turn) for turn in turns)
