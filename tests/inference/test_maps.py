@@ -185,6 +185,8 @@ def test_a_world_file_places_the_stored_pixels(tmp_path, name, world, orientatio
 
 @pytest.mark.parametrize("name", ["a.png", "a.jp2"])
 def test_other_formats_as_gdal_writes_them(tmp_path, name):
+    if name[2:] not in rasterio.drivers.raster_driver_extensions():
+        pytest.skip("This GDAL has no driver for it.")
     lossless = {"reversible": True, "quality": 100} if name == "a.jp2" else {}
     file = write_source(tmp_path / name, crs=UTM, transform=NORTH_UP, **lossless)
     assert (covered(save_objects(file)[0], UTM, NORTH_UP) == SHAPE).all()

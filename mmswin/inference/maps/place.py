@@ -158,9 +158,11 @@ def _stated_in(path: Path, format: str) -> _Stated:
         return _Stated()
     with (
         gdal.without_sidecars() as rasterio,
+        suppress(rasterio.errors.RasterioIOError),  # conda's GDAL may lack JPEG 2000
         rasterio.open(_ALIAS, driver=gdal.DRIVERS[format], opener=opener) as dataset,
     ):
         return _stated_by(dataset)
+    return _Stated()
 
 
 def _stated_beside(files: dict[str, Path]) -> _Stated:
