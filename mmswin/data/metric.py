@@ -37,14 +37,18 @@ class CocoMetric(coco_metric.CocoMetric):
         self._skips_gaps, self._bands = skip_gaps, bands
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
-        super().process(data_batch, [self._outside_gaps(sample) for sample in data_samples])
+        super().process(data_batch, [self._as_scored(sample) for sample in data_samples])
 
-    def _outside_gaps(self, sample: dict[str, Any]) -> dict[str, Any]:
-        if not self._skips_gaps or (gaps := read_gaps(sample["img_path"], self._bands)) is None:
-            return sample
+    def outside_gaps(self, path: str, boxes: Any) -> list[int] | None:
+        """The places of the boxes that are scored in an image; None if it has no gaps to skip."""
+        if not self._skips_gaps or (gaps := read_gaps(path, self._bands)) is None:
+            return None
+        return [index for index, box in enumerate(boxes.tolist()) if not lies_in_gaps(box, gaps)]
+
+    def _as_scored(self, sample: dict[str, Any]) -> dict[str, Any]:
         found = sample["pred_instances"]
-        boxes = enumerate(found["bboxes"].tolist())
-        kept = [index for index, box in boxes if not lies_in_gaps(box, gaps)]
+        if (kept := self.outside_gaps(sample.get("img_path", ""), found["bboxes"])) is None:
+            return sample
         return {**sample, "pred_instances": {key: each[kept] for key, each in found.items()}}
 
     def compute_metrics(self, results: list[Any]) -> dict[str, float]:

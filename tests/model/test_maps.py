@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from mmswin.explain.report.curves import ScoreCounts
 from mmswin.inference import raster
 from mmswin.inference.maps import gdal
 from mmswin.inference.predictor import Predictor
@@ -105,9 +106,11 @@ def test_detections_in_gaps_are_not_scored(detector, monkeypatch):
     left, top, right, bottom = detector.model.predict(image, 0).boxes[0].astype(int)
     opacity[top : bottom + 1, left : right + 1] = 0
     sets.save(data / "images/50.png", np.dstack([image, opacity]))
-    scored = []
+    scored, reported = [], []
+    monkeypatch.setattr(ScoreCounts, "add", lambda _, labels, *__: reported.append(len(labels)))
     monkeypatch.setattr(CocoMetric, "compute_metrics", lambda _, all: scored.extend(all) or {})
-    detector.model.test(data)
+    detector.model.test(data, report="out")
     expected = detector.model.predict(data / "images/50.png", 0).scores
     assert 0 < len(expected) < 6
     assert scored[0][1]["scores"] == pytest.approx(expected)
+    assert sum(reported) == len(expected)
