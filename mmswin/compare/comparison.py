@@ -21,7 +21,7 @@ from mmswin.compare.training import Trainings
 from mmswin.errors import ArgumentError, ConfigError, MMSwinError
 from mmswin.files import make_folder, write_file
 from mmswin.runs import preflight
-from mmswin.settings import nested_dicts
+from mmswin.runs.weights import start_afresh
 from mmswin.wording import say, warn
 
 
@@ -147,7 +147,8 @@ class Comparison:
             cfg = copy.deepcopy(self._cfg)
             cfg.work_dir = f"{cfg.work_dir}_{name}"  # as a swap does
             if not weights:
-                row.notes = _from_scratch(cfg)
+                row.notes = drop_model_weights(cfg)
+                start_afresh(inner_model(cfg)["backbone"])
         self._configs[name], row.weights = cfg, starting_weights(cfg)
         if self._freeze is not None and row.weights:
             inner_model(cfg)["backbone"]["frozen_stages"] = self._freeze or -1
@@ -167,20 +168,3 @@ class Comparison:
         row = self._rows[name]
         if message not in (row.error or ""):  # as another seed's may be
             row.error = f"{row.error} {message}" if row.error else message
-
-
-def _from_scratch(cfg: Config) -> list[str]:
-    notes = drop_model_weights(cfg)
-    for part in nested_dicts(inner_model(cfg)["backbone"]):
-        if any(each.get("checkpoint") for each in nested_dicts(part.get("init_cfg"))):
-            part["init_cfg"] = None
-        if part.get("pretrained"):
-            part["pretrained"] = False if part["pretrained"] is True else None
-        # Random weights must not be frozen. mmdet's ResNets keep their statistics by default.
-        if "frozen_stages" in part:
-            part["frozen_stages"] = -1
-        if "norm_eval" in part or "ResNe" in str(part.get("type")):
-            part["norm_eval"] = False
-        if part.get("requires_grad") is False:
-            part["requires_grad"] = True
-    return notes

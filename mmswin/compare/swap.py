@@ -15,6 +15,7 @@ from mmswin.compare.presets import IMAGENET, Preset, find_preset
 from mmswin.compare.probe import CannotSwapError, cause_of
 from mmswin.compare.replacement import replace_backbone
 from mmswin.config import parts, toolboxes
+from mmswin.config.parts import named_weights
 from mmswin.config.text import ReadableConfig, wrapped
 from mmswin.errors import ArgumentError, ConfigError, MissingOperatorError, as_config_error
 from mmswin.runs.config import load_config
@@ -116,11 +117,9 @@ def inner_model(cfg: Config) -> Settings:
 
 
 def starting_weights(cfg: Config) -> str | None:
-    model = inner_model(cfg)
-    holders = nested_dicts([cfg.model.get("init_cfg"), model.get("init_cfg"), model["backbone"]])
-    named = [part.get("checkpoint") or part.get("pretrained") for part in holders]
-    found = next(filter(None, [cfg.get("load_from"), model.get("pretrained"), *named]), None)
-    return str(found) if found else None
+    if cfg.get("load_from"):
+        return str(cfg.load_from)
+    return named_weights(cfg.model) or named_weights(inner_model(cfg))
 
 
 def _require_swappable(cfg: Config) -> None:

@@ -62,6 +62,14 @@ def preprocessor(cfg: Any) -> Settings | None:
     return cfg["model"].get("data_preprocessor") or cfg.get("data_preprocessor")
 
 
+def named_weights(model: Mapping[str, Any]) -> str | None:
+    """What a model or its backbone starts from, in any toolbox's way of saying so."""
+    holders = nested_dicts([model.get("init_cfg"), model.get("backbone")])
+    named = (part.get("checkpoint") or part.get("pretrained") for part in holders)
+    found = model.get("pretrained") or next(filter(None, named), None)
+    return str(found) if found else None
+
+
 def in_toolbox_terms(cfg: Any, normalisation: Mapping[str, Any]) -> Settings:
     """A ``mean``, ``std`` and ``bgr_to_rgb`` as this config's preprocessor takes them."""
     renamed = {"bgr_to_rgb": "to_rgb"} if cfg.get("default_scope") == "mmpretrain" else {}

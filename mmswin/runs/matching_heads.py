@@ -8,13 +8,14 @@ import torch
 from mmengine.config import Config
 from mmengine.hooks import Hook
 from mmengine.registry import DefaultScope
+from mmengine.runner import BaseLoop
 from torch import Tensor, nn
 
 from mmswin.checkpoint.strict import learned_tensors, unwrapped
 from mmswin.config.adaptation import heads
 from mmswin.config.adaptation.mismatch import loosely
 from mmswin.registry import HOOKS
-from mmswin.runs.trained import build_model
+from mmswin.runs.trained import build_model, stored_metainfo
 from mmswin.wording import listed
 
 
@@ -42,7 +43,7 @@ class MatchingHeadsHook(Hook):
     their count differs.
 
     Args:
-        classes: Those that the checkpoint learned, in order.
+        classes: Those that the checkpoint learned, in order, unless it names them itself.
     """
 
     priority = "HIGHEST"  # before a moving average reads the checkpoint
@@ -51,11 +52,13 @@ class MatchingHeadsHook(Hook):
         self._classes = classes
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        if runner._resume:
+        # A test loads the trained model through load_from too, and builds no training loop.
+        if runner._resume or not isinstance(runner._train_loop, BaseLoop):
             return
+        learned = stored_metainfo(checkpoint.get("meta") or {}, {"classes": self._classes})
         state = checkpoint.get("state_dict", checkpoint)
         wanted = runner.train_dataloader.dataset.metainfo.get("classes") or ()
-        matched = match(runner.cfg, unwrapped(runner.model), state, self._classes, wanted)
+        matched = match(runner.cfg, unwrapped(runner.model), state, learned["classes"], wanted)
         for key in [key for key in state if not _bare(key).startswith("backbone.")]:
             del state[key]
         state.update(matched.tensors)

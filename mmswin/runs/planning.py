@@ -58,7 +58,7 @@ class Fitting:
 
     def _adapt(self, cfg: ReadableConfig, changes: Mapping[str, Any]) -> Findings:
         options = self.adapting
-        whole = weights.start_from(cfg, options.weights) if options.weights else None
+        whole = weights.start_from(cfg, options.weights, changes) if options.weights else None
         if self.data:
             given = self.data, self.reading, options, changes, self.skip_bad
             findings = for_training.adapt(cfg, *given)
@@ -68,6 +68,8 @@ class Fitting:
                 tuning.apply(cfg, options, findings)
                 if options.steps or options.epochs:
                     schedule.fit_length(cfg, _count_images(cfg), options, findings)
+        if whole:
+            weights.match_heads(cfg, whole)
         findings.decide("Weights", f"{weights.describe(cfg, whole)} (--weights)")
         return findings
 
@@ -114,6 +116,8 @@ def plan_and_train(
     distributed.join(cfg, launcher)
     work_folder.require_free(cfg, resume=resume or cfg.get("resume"), overwrite=overwrite)
     fitting.apply(cfg, changes)
+    if adapting.weights and cfg.get("resume"):  # which would take them for the run to continue
+        cfg.resume, resume = False, resume or "auto"
     distributed.use_sharding(cfg, fsdp)
     if data or dry_run:
         say(f"{'Config:':<{TOPIC_WIDTH}}{saved_path(cfg)}")

@@ -7,12 +7,15 @@ import pytest
 import torch
 from mmengine.config import Config
 from mmengine.registry import DefaultScope
+from mmengine.runner import Runner
 
 import mmswin
 from mmswin.config.adaptation import heads
+from mmswin.runs import weights
 from mmswin.runs.catalog import find_config
 from mmswin.runs.matching_heads import match
 from mmswin.runs.trained import build_model
+from tests.checkpoint import libraries
 from tests.helpers import randomise
 from tests.model import runs
 
@@ -99,6 +102,17 @@ def test_a_work_folder_starts_a_run_on_reordered_classes_or_another_task(cli, sm
     torch.testing.assert_close(second.module(image), first.module(image)[:, [2, 0, 1]])
     assert "backbone, decode_head; of the classes, blue, background, red" in capfd.readouterr().out
 
+    # The hook stays in the config, where it must leave the trained model alone: in a test,
+    cfg = Config.fromfile("2/upernet_swin-t_finetune.py")
+    cfg.load_from, cfg.work_dir = str(second.checkpoint), "stock"
+    runner = Runner.from_cfg(copy.deepcopy(cfg))
+    runner.load_or_resume()
+    torch.testing.assert_close(runner.model.state_dict(), second.module.state_dict())
+    # and as the start of another run.
+    again = mmswin.train(cfg.filename, work_dir="4", cfg_options={"load_from": cfg.load_from})
+    torch.testing.assert_close(again.module(image), second.module(image))
+
+    light["cfg_options"] = {**light["cfg_options"], "resume": True}  # but not from --weights
     detector = mmswin.train(data=runs.write_boxes(Path("c"), range(5)), work_dir="3", **light)
     assert "backbone; not neck, rpn_head" in capfd.readouterr().out
     torch.testing.assert_close(*(each.module.backbone.state_dict() for each in (detector, first)))
@@ -110,3 +124,46 @@ def test_a_missing_source_is_named_before_the_data_is_adapted(cli):
         "train", "--data", data, "--weights", "gone.pth", fails=True
     )
     assert not Path("work_dirs").exists()
+
+
+def test_a_recipe_keeps_its_norms_and_padding_with_a_classifiers_weights(plan):
+    torch.save(libraries.timm_swin(1).model.state_dict(), "timm.pth")
+    cfg, _ = plan("--data", runs.write_boxes(Path("d"), range(5)), "--weights", "timm.pth")
+    assert cfg.model.backbone.embed_dims == libraries.WIDTH
+    assert not cfg.model.backbone.keys() & {"norm_indices", "pad_after_shift"}
+
+
+def test_options_say_what_a_v2s_weights_do_not_show(plan):
+    torch.save(libraries.timm_swin(2).model.state_dict(), "v2.pth")
+    given = "--data", runs.write_masks(Path("d"), range(5)), "--weights", "v2.pth", "--cfg-options"
+    cfg, _ = plan(
+        *given, "model.backbone.window_size=4", "model.backbone.pretrained_window_sizes=0"
+    )
+    assert (cfg.model.backbone.type, cfg.model.backbone.window_size) == (
+        "mmswin.SwinTransformerV2",
+        4,
+    )
+
+
+def test_options_that_replace_the_hooks_leave_classes_matched_by_name(plan):
+    stored = Path(__file__).parents[1] / "stored/0.2.0/segmentor"
+    given = "--data", runs.write_masks(Path("d"), range(5)), "--weights", stored
+    cfg, _ = plan(stored / "segmentor.py", *given, "--cfg-options", "custom_hooks=[]")
+    assert [hook.type for hook in cfg.custom_hooks] == ["mmswin.MatchingHeadsHook"]
+
+
+@pytest.mark.parametrize(
+    ("backbone", "afresh"),
+    [
+        (
+            {"type": "ResNet", "frozen_stages": 1, "init_cfg": {"checkpoint": "a.pth"}},
+            {"type": "ResNet", "frozen_stages": -1, "init_cfg": None, "norm_eval": False},
+        ),
+        ({"pretrained": True}, {"pretrained": False, "init_cfg": None}),  # mmpretrain's timm models
+    ],
+)
+def test_no_weights_means_none_and_nothing_frozen(backbone, afresh):
+    cfg = Config({"model": {"backbone": backbone}})
+    assert "the backbone from" in weights.describe(cfg, None)
+    assert "from scratch" in weights.describe(cfg, weights.start_from(cfg, "none"))
+    assert cfg.model.backbone == afresh

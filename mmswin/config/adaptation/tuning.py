@@ -2,6 +2,7 @@
 
 from mmengine.config import Config
 
+from mmswin.config import parts
 from mmswin.config.adaptation import crops, heads
 from mmswin.config.adaptation.options import AdaptOptions
 from mmswin.data.findings import Findings
@@ -25,7 +26,7 @@ def apply(cfg: Config, options: AdaptOptions, findings: Findings, is_recipe: boo
 
 def _freeze(cfg: Config, stages: int | None) -> str:
     backbone = cfg.model.backbone
-    is_pretrained = cfg.get("load_from") or backbone.get("init_cfg") or cfg.model.get("pretrained")
+    is_pretrained = cfg.get("load_from") or parts.named_weights(cfg.model)
     if stages and not is_pretrained:
         raise ArgumentError("--freeze would keep random weights. Name some with --weights.")
     if stages is None:
