@@ -9,7 +9,7 @@ from mmswin.data.dataset import Dataset, Sample
 from mmswin.data.masks import IGNORED_LABEL, strips
 from mmswin.data.options import Task
 
-_MOST_MASKS, _MOST_PIXELS = 64, 2**28  # that are read
+_MOST_MASKS, _MOST_PIXELS = 64, 2**28  # that are read, apart from a mask for each class
 _CLEARLY = 0.9  # of the other reading's spread
 
 
@@ -62,11 +62,17 @@ def _regions(dataset: Dataset, samples: list[Sample]) -> list[tuple[float, ...]]
     """A strip's width is twice its area over its outline."""
     typical = np.median([sample.header.width * sample.header.height for sample in samples])
     count = int(np.clip(_MOST_PIXELS // typical, 1, min(_MOST_MASKS, len(samples))))
+    chosen = [samples[index] for index in np.linspace(0, len(samples) - 1, count).astype(int)]
+    seen = {name for sample in chosen for name in sample.amounts()}
+    for sample in samples:  # a rare class, such as cracks, may be the narrowest
+        if not seen.issuperset(sample.amounts()):
+            chosen.append(sample)
+            seen.update(sample.amounts())
     rows: list[tuple[float, ...]] = []
-    for index in np.linspace(0, len(samples) - 1, count).astype(int):
-        labels = _labels(dataset, samples[index])
+    for sample in chosen:
+        labels = _labels(dataset, sample)
         areas, outlines = np.sum([_areas_and_outlines(labels[part]) for part in strips(labels)], 0)
-        side = min(samples[index].header[:2])
+        side = min(sample.header[:2])
         for label in np.flatnonzero(areas[:IGNORED_LABEL]).tolist():
             width = min(2 * areas[label] / max(outlines[label], 1) / min(labels.shape), 1) * side
             rows.append((label, side, width, width))

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
+from mmswin.config.adaptation import heads
 from mmswin.runs.trained import build_model
 from mmswin.runs.work_folder import last_checkpoint
 from tests.finetune.test_recipes import built
@@ -86,6 +88,15 @@ def test_no_layer_stays_wide(plan, config, write):
         model.backbone = torch.nn.Identity()
     widths = {len(p) for p in model.parameters() if p.ndim == 4}
     assert max(widths) == 64
+
+
+def test_a_width_fits_its_groups_and_leaves_the_backbones_alone():
+    neck = {"in_channels": 2048, "out_channels": 512}  # as in YOLOF
+    head = {"in_channels": 512, "norm_cfg": {"type": "GN", "num_groups": 32}}
+    cfg = Config({"model": {"neck": neck, "bbox_head": head}})
+    heads.set_width(cfg, 66)
+    assert cfg.model.neck == {"in_channels": 2048, "out_channels": 66}
+    assert cfg.model.bbox_head == {"in_channels": 66, "norm_cfg": {"type": "GN", "num_groups": 2}}
 
 
 def test_heads_that_have_no_one_width_are_refused(cli):

@@ -12,6 +12,7 @@ from mmengine.registry import DATASETS, init_default_scope
 
 import mmswin
 from mmswin.config.adaptation import recipe
+from mmswin.data import scale
 from mmswin.data.options import Task
 from mmswin.runs.progress import estimate
 from tests.data import sets
@@ -120,6 +121,38 @@ def test_a_segmentor_shrinks_images_as_far_as_its_narrowest_class_allows(plan, w
     assert built(plan("--data", "d")[0], "test")[0]["inputs"].shape[1:] == (side, side)
 
 
+def test_a_narrow_class_counts_even_if_one_mask_has_it(plan, monkeypatch):
+    monkeypatch.setattr(scale, "_MOST_MASKS", 2)
+    for seed in range(3):
+        labels = np.zeros((448, 448), np.uint8)
+        labels[:, 224:], labels[:, 100:104] = 1, 2 * (seed == 1)
+        sets.save(Path(f"d/images/{seed}.png"), labels * 99 + seed)
+        sets.save(Path(f"d/masks/{seed}.png"), labels)
+    assert "448x448 becomes 448x448" in plan("--data", "d", "--val-fraction", 0)[1]
+
+
+def test_a_segmentor_slides_if_any_image_ends_up_large(plan):
+    given = "--data", runs.write_masks(Path("d"), range(5))
+    assert plan(*given, "--zoom", 16)[0].model.test_cfg.mode == "whole"  # 2048x2048
+    assert plan(*given, "--zoom", 17)[0].model.test_cfg.mode == "slide"
+
+
+def test_a_detector_does_not_enlarge_huge_scenes_and_says_what_they_cost(plan, monkeypatch):
+    monkeypatch.setattr(recipe, "_LARGEST_DETECTED", 256**2)
+    cfg, output = plan("--data", write_objects(Path("d"), [(300, 300, [(1, 8)])] * 2))
+    assert seen(cfg) == [8]
+    assert "up to 300x300, and validation takes each whole" in output
+
+
+def test_images_that_are_left_out_do_not_hide_a_rare_class_or_lengthen_the_run(plan, monkeypatch):
+    monkeypatch.setattr(recipe, "_LEAST_EPOCHS", 40)
+    images = [(32, 32, [(1 if id else 2, 16)] * (id < 20)) for id in range(250)]
+    cfg, output = plan("--data", write_objects(Path("d"), images), "--val-fraction", 0)
+    assert "images with rare are shown more often" in output
+    assert len(built(cfg, "train")) == 21
+    assert cfg.train_cfg.max_iters == 40 * 20 // 4
+
+
 def test_the_length_follows_the_labels_and_not_the_batch(plan):
     def images_seen(objects, *flags):
         data = write_objects(Path(f"d{objects}"), [(64, 64, [(1, 32)] * objects)] * 10)
@@ -155,11 +188,13 @@ def test_nothing_is_frozen_that_has_not_been_learned(plan, cli):
     assert "learns from scratch" in output
     assert "random" in cli("train", "--data", data, "--weights", "none", "--freeze", 1, fails=True)
 
+    plan("--data", data)[0].dump("colour.py")
     for file in Path("d/images").iterdir():
         bands = np.tile(runs.scene(int(file.stem))[0], 2)[..., :5]
         tifffile.imwrite(file.with_suffix(".tif"), bands, planarconfig="contig", photometric=1)
         file.unlink()
     assert plan("--data", data)[0].model.backbone.frozen_stages == -1
+    assert plan("colour.py", "--data", data)[0].model.backbone.frozen_stages == -1
 
 
 def test_a_plan_that_was_made_for_a_far_larger_set_says_so(plan):

@@ -1,6 +1,7 @@
 """``train --data``: from a recipe and a folder to a config for that folder."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from mmswin.config.adaptation import (
 from mmswin.config.adaptation.options import AdaptOptions, Norm
 from mmswin.config.text import ReadableConfig, saved_path, wrapped
 from mmswin.config.total_batch import take_recipe_batch
-from mmswin.data.dataset import Dataset
+from mmswin.data.dataset import Dataset, Sample
 from mmswin.data.files import list_files
 from mmswin.data.findings import TOPIC_WIDTH, Findings
 from mmswin.data.options import ReadOptions, Task
@@ -57,8 +58,11 @@ def adapt(
         sources.complete_loaders(cfg)
         _fit_classes(cfg, dataset)
         _fit_masks(cfg, dataset, options)
+        channels = inputs.inputs_of(cfg).channels
         if removed := inputs.set_inputs(cfg, inputs.decide_inputs(cfg, dataset, options)):
             findings.decide("Augmentation", f"no {listed(removed)}: made for 8-bit colour")
+        if record.get("recipe") and channels != inputs.inputs_of(cfg).channels:
+            options = replace(options, freeze=options.freeze or 0)  # as the recipe itself would
         if fitting:
             recipe.fit_sizes(cfg, dataset)
         if options.zoom:
@@ -66,17 +70,19 @@ def adapt(
         (sizes.give_one_size if dataset.task == Task.CLASSIFICATION else sizes.describe)(
             cfg, dataset
         )
+        if fitting:
+            recipe.fit_large_images(cfg, dataset)
         tuning.apply(cfg, options, findings, is_recipe=bool(fitting))
         _point_at_splits(cfg, dataset)
         if options.augment:
             turns.augment(cfg, findings)
         capacity.fit(cfg, dataset, dataset.samples, cfg_options, is_trained=False)
-        images = _filter_empty_images(cfg, dataset, options)
+        samples = _filter_empty_images(cfg, dataset, options)
         if fitting:
-            recipe.repeat_rare_classes(cfg, dataset)
+            recipe.repeat_rare_classes(cfg, dataset, samples)
         if fitting and "train_cfg.max_iters" not in cfg_options:
-            options = recipe.with_length(cfg, dataset, options, fitting["effort"])
-        schedule.fit_schedule(cfg, written_for, images, options, cfg_options.keys(), findings)
+            options = recipe.with_length(cfg, dataset, samples, options, fitting["effort"])
+        schedule.fit_schedule(cfg, written_for, len(samples), options, cfg_options.keys(), findings)
         _fit_norm(cfg, options, findings)
     sources.name_pipelines(cfg)
     cfg[parts.RECORD] = {
@@ -142,17 +148,19 @@ def _point_at_splits(cfg: ReadableConfig, dataset: Dataset) -> None:
     sources.set_sources(cfg, dataset, splits)
 
 
-def _filter_empty_images(cfg: ReadableConfig, dataset: Dataset, options: AdaptOptions) -> int:
-    """Returns the number of images that train."""
+def _filter_empty_images(
+    cfg: ReadableConfig, dataset: Dataset, options: AdaptOptions
+) -> list[Sample]:
+    """Returns the images that train."""
     samples = dataset.split("train")
     empty = sum(not sample.instances for sample in samples) if dataset.task == Task.DETECTION else 0
     if not empty:
-        return len(samples)
+        return samples
     settings = parts.innermost_dataset(cfg.train_dataloader)
     settings["filter_cfg"] = {"filter_empty_gt": not options.keep_empty}
     fate = "trains too" if options.keep_empty else "is left out of training (--keep-empty)"
     dataset.findings.decide("No objects", f"{counted(empty, 'image')}, and each {fate}")
-    return len(samples) - (0 if options.keep_empty else empty)
+    return [sample for sample in samples if sample.instances or options.keep_empty]
 
 
 def _fit_norm(cfg: ReadableConfig, options: AdaptOptions, findings: Findings) -> None:

@@ -84,12 +84,16 @@ def set_width(cfg: Config, channels: int) -> None:
             f"--head-width is for convolutional necks and heads, and {cfg.filename} has others. "
             "Change their sizes with --cfg-options."
         )
+    neck, widths = next(nested_dicts(cfg.model.get("neck")), None), []
     for each in settings:
         for key in ("channels",) if "decode_head" in cfg.model else _DETECTOR_WIDTHS:
-            if type(each.get(key)) is int:
+            is_backbones = each is neck and key == "in_channels"
+            if type(each.get(key)) is int and not is_backbones:
                 each[key] = max(1, round(each[key] * channels / before))
+                widths.append(each[key])
+    for each in settings:
         if "num_groups" in each:
-            each["num_groups"] = math.gcd(each["num_groups"], max(1, channels // 4))
+            each["num_groups"] = math.gcd(each["num_groups"], max(1, channels // 4), *widths)
 
 
 def draws_masks(cfg: Any) -> bool:

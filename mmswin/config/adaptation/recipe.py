@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from mmswin.config import parts, total_batch
 from mmswin.config.adaptation import crops, sizes
 from mmswin.config.adaptation.options import AdaptOptions
 from mmswin.data import scale
-from mmswin.data.dataset import Dataset
+from mmswin.data.dataset import Dataset, Sample
 from mmswin.data.options import Task
 from mmswin.settings import Settings, kind, nested_dicts
 from mmswin.wording import listed
@@ -26,7 +27,7 @@ NAMES = {
 _SIDE = 224  # of the images that the weights were pretrained on
 _LARGEST_CROP = 448
 _TYPICAL_OBJECT, _SMALL_OBJECT, _THIN_REGION = 48, 24, 8  # pixels that the model should see
-_MOST_ENLARGED = 2
+_MOST_ENLARGED, _LARGEST_DETECTED = 2, 4096**2  # a detector tests each image whole
 _RARE = 0.1  # the share of images below which a class's images are repeated
 _LEAST_EPOCHS, _LEAST_STEPS = 2, 100
 _LARGEST_WHOLE, _SLIDE = 2048**2, {"mode": "slide", "crop_size": (1024, 1024), "stride": (896, 896)}
@@ -39,10 +40,11 @@ def fit_sizes(cfg: Config, dataset: Dataset) -> None:
         crops.set_crop(cfg, _SIDE // 2 if max(width, height) <= _SIDE // 2 else _SIDE)
         return
     measured = scale.measure(dataset)
+    most = min(_MOST_ENLARGED, max(1, math.sqrt(_LARGEST_DETECTED / (width * height))))
     if dataset.task == Task.DETECTION:
         enough = max(_TYPICAL_OBJECT / measured.typical, _SMALL_OBJECT / measured.small)
         # Enlarging adds no detail, and is worth its cost only where most objects are tiny.
-        factor = min(enough, max(1, _SMALL_OBJECT / measured.typical), _MOST_ENLARGED)
+        factor = min(enough, max(1, _SMALL_OBJECT / measured.typical), most)
     else:
         factor = min(_THIN_REGION / measured.small, 1)
     factor = max(factor, min(_SIDE / min(width, height), _MOST_ENLARGED))
@@ -56,8 +58,22 @@ def fit_sizes(cfg: Config, dataset: Dataset) -> None:
     crops.set_crop(
         cfg, 32 * math.ceil(min(needed, _LARGEST_CROP, factor * max(width, height)) / 32)
     )
-    if dataset.task == Task.SEGMENTATION and width * height * factor**2 > _LARGEST_WHOLE:
+
+
+def fit_large_images(cfg: Config, dataset: Dataset) -> None:
+    """Training sees crops, so one image that is too large would end the run in its validation."""
+    tested = (sizes.tested_size(cfg, size) for size in {s.header[:2] for s in dataset.samples})
+    width, height = max(tested, key=lambda size: (math.prod(size), size))
+    story = f"up to {width}x{height}"
+    if dataset.task == Task.SEGMENTATION and width * height > _LARGEST_WHOLE:
         cfg.model.test_cfg = dict(_SLIDE)
+        dataset.findings.decide("Large images", f"{story}, so they are tested in sliding windows")
+    elif dataset.task == Task.DETECTION and width * height > _LARGEST_DETECTED:
+        dataset.findings.decide(
+            "Large images",
+            f"{story}, and validation takes each whole. If memory is short, cut them into tiles, "
+            "or lower --zoom",
+        )
 
 
 def _resize_by(cfg: Config, factor: float) -> None:
@@ -74,9 +90,8 @@ def _resize_by(cfg: Config, factor: float) -> None:
             step.update(type="RandomChoice", transforms=choices)
 
 
-def repeat_rare_classes(cfg: Config, dataset: Dataset) -> None:
+def repeat_rare_classes(cfg: Config, dataset: Dataset, samples: Sequence[Sample]) -> None:
     """LVIS's repeat factors. ``BalancedCrop`` then finds the class within an image."""
-    samples = dataset.split("train")
     counts = Counter(name for sample in samples for name in sample.amounts())
     # With many classes every one is in few images, and none is rarer than the others.
     share = min(_RARE, max(counts.values()) / len(samples) / 2)
@@ -89,12 +104,11 @@ def repeat_rare_classes(cfg: Config, dataset: Dataset) -> None:
 
 
 def with_length(
-    cfg: Config, dataset: Dataset, options: AdaptOptions, effort: float
+    cfg: Config, dataset: Dataset, samples: Sequence[Sample], options: AdaptOptions, effort: float
 ) -> AdaptOptions:
     """Unless it is given, the length is ``effort`` images times the cube root of the labels."""
     if options.steps or options.epochs:
         return options
-    samples = dataset.split("train")
     labels: float = len(samples)
     if dataset.task == Task.DETECTION:
         labels = sum(len(sample.instances) for sample in samples)
