@@ -59,7 +59,7 @@ def write_scene(file: Path) -> None:
                 fields = fields[..., :side] * (
                     abs(columns - side / 2) + abs(top - side / 2) < 0.7 * side
                 )
-                rows = fields.astype(form["dtype"]).repeat(min(128, side - top), axis=1)
+                rows = fields.astype(scene.dtypes[0]).repeat(min(128, side - top), axis=1)
                 scene.write(rows, window=((top, top + rows.shape[1]), (0, side)))
         if plain != file:
             rasterio.shutil.copy(plain, file, **{"zlevel": 1} if name == "png" else {})

@@ -121,7 +121,7 @@ class BandReader:
         bands = used if self.bands else range(header.bands)
         missing = np.dstack([lacks_data(pixels, marks, band) for band in bands])
         if len(bands) != self.channels:
-            missing = missing.any(axis=2, keepdims=True)
+            missing = missing.max(axis=2, keepdims=True)
         if gaps is not None:
             missing[gaps] = True
         if missing.any():

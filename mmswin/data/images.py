@@ -167,7 +167,7 @@ def _tiff_header(file: Any, path: str | Path) -> Header:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            image = Image.open(file)
+            image: Any = Image.open(file)
             if tiff.is_plain(image, os.path.getsize(path)):
                 header = _pillow_header(image)
                 marks = tiff.with_no_data(header.marks, path, image.tag_v2.get(tiff.NO_DATA))
@@ -204,7 +204,7 @@ def read_masked(path: str | Path, header: Header) -> np.ndarray | None:
             masked = tiff.decode_mask(path) == 0
         if header.marks.indices:
             with Image.open(path) as image:
-                clear = np.isin(image, header.marks.indices)
+                clear = np.isin(np.asarray(image), header.marks.indices)
             masked = clear if masked is None else masked | clear
         if masked is None:
             return None

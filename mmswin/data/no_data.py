@@ -62,4 +62,4 @@ def lies_in_gaps(box: Sequence[float], gaps: np.ndarray) -> bool:
     left, top = (max(int(value), 0) for value in box[:2])
     right, bottom = (max(int(np.ceil(value)), 0) for value in box[2:])
     inside = gaps[top : max(bottom, top + 1), left : max(right, left + 1)]
-    return np.count_nonzero(inside) > (1 - _LEAST_DATA) * inside.size
+    return int(np.count_nonzero(inside)) > (1 - _LEAST_DATA) * inside.size

@@ -83,7 +83,7 @@ class Pipeline:
             header = header._replace(bands=reader.channels, has_alpha=False, marks=marks)
         self.require_bands(header, image.origin)
         masked = np.ma.getmask(image.pixels)  # type: ignore[arg-type]
-        return reader.select(pixels, header, np.atleast_3d(masked).all(2) if masked.ndim else None)
+        return reader.select(pixels, header, np.atleast_3d(masked).min(2) if masked.ndim else None)
 
     def require_bands(self, header: Header, origin: Origin) -> None:
         if self.own_reader and (reason := self.own_reader.misfit(header)):

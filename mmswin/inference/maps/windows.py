@@ -93,7 +93,7 @@ def _open(path: Path, header: Header, bands: Sequence[int], stack: ExitStack) ->
         with reading(path):
             pixels, masked = values.read(window), None
             if mask:
-                masked = ~mask.read(window).any(axis=2)
+                masked = mask.read(window).max(axis=2) == 0
         if palette is not None:
             clear = np.isin(pixels[..., 0], header.marks.indices)
             return palette[pixels[..., 0]], clear if masked is None else clear | masked
