@@ -6,8 +6,7 @@
 #include "scratch.h"
 #include "winograd.h"
 
-using namespace winograd;
-
+namespace winograd {
 namespace {
 
 constexpr Index kBlockDepth = 256;
@@ -82,9 +81,9 @@ struct Convolution {
 
 }  // namespace
 
-bool mmswin_convolution(Team team, const ConvolutionShape& shape, const float* x,
-                        const float* weight, bool transposed, const float* addend,
-                        const float* scale, const float* bias, bool relu, float* out) {
+MMSWIN_API bool mmswin_convolution(Team team, const ConvolutionShape& shape, const float* x,
+                                   const float* weight, bool transposed, const float* addend,
+                                   const float* scale, const float* bias, bool relu, float* out) {
   const Convolution convolution{shape, transposed, weight, addend, scale, bias, relu, out};
   const Patches patches(shape);
   const Index inputs = shape.inputs, outputs = shape.outputs;
@@ -144,3 +143,5 @@ bool mmswin_convolution(Team team, const ConvolutionShape& shape, const float* x
     }
   });
 }
+
+}  // namespace winograd

@@ -6,8 +6,7 @@
 #include "scratch.h"
 #include "winograd.h"
 
-using namespace winograd;
-
+namespace winograd {
 namespace {
 
 constexpr Index kRunPatches = 128, kPatchesPerTask = 8;
@@ -31,8 +30,8 @@ void add_taps(const Points& sums, Index rows, Index wide, float* taps, Index out
 
 }  // namespace
 
-bool mmswin_convolution_backward(Team team, const ConvolutionShape& shape, const float* x,
-                                 const float* grad, float* grad_weight) {
+MMSWIN_API bool mmswin_convolution_backward(Team team, const ConvolutionShape& shape,
+                                            const float* x, const float* grad, float* grad_weight) {
   const Patches patches(shape);
   const Index inputs = shape.inputs, outputs = shape.outputs;
   const Index run = ceil_div(patches.count, ceil_div(patches.count, kRunPatches));
@@ -73,3 +72,5 @@ bool mmswin_convolution_backward(Team team, const ConvolutionShape& shape, const
   }
   return mmswin_transpose(team, 1, inputs * kTaps, outputs, taps, grad_weight);
 }
+
+}  // namespace winograd

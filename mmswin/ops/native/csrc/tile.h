@@ -51,11 +51,13 @@ class Upcoming {
     using Four = std::uintptr_t __attribute__((vector_size(4 * sizeof(void*))));
     constexpr std::uintptr_t kBytes = kCacheLine * sizeof(float);
     const Index each = ceil_div(length, kCacheLine);
-    for (Index row = 0; row < rows; ++row, count += each) {
+    const float** to = lines + count;
+    count += max(rows, 0) * each;
+    for (Index row = 0; row < rows; ++row, to += each) {
       const auto first = reinterpret_cast<std::uintptr_t>(start + row * stride);
       Four four = first + Four{0, 1, 2, 3} * kBytes;
       for (Index i = 0; i < each; i += 4, four += 4 * kBytes) {
-        std::memcpy(lines + count + i, &four, sizeof four);
+        std::memcpy(to + i, &four, sizeof four);
       }
     }
   }
