@@ -26,7 +26,7 @@ class EpochLoop(EpochBasedTrainLoop):
     ) -> None:
         super().__init__(runner, dataloader, **settings)
         self._max_steps = max_steps
-        self._max_iters = max_steps or self._max_iters
+        self._max_iters = max_steps or self.max_iters
         self._batches = SeededBatches(self.dataloader, runner.seed, endless=False)
 
     def run(self) -> nn.Module:

@@ -53,4 +53,5 @@ def _nearest(family: str, model: Any) -> str:
     size = {128: "b", 192: "l"}.get(width, "s" if is_deep else "t")  # type: ignore[arg-type]
     starts = [f"{family}swin-{each}_" for each in (size, "t", "b")]
     names = [name for start in starts for name in shipped_configs() if name.startswith(start)]
-    return next((name for name in names if "_1x_" not in name), names[0])
+    in_full = (name for name in names if "_1x_" not in name and not name.endswith("_finetune"))
+    return next(in_full, names[0])
