@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pytest
 import tifffile
 
 from tests.data import sets
@@ -65,6 +66,7 @@ def write_boxes(root, seeds, classes=CLASSES[1:]):
 
 
 def write_classes(root, seeds):
+    pytest.importorskip("mmpretrain")  # which the classic stack lacks
     for seed in seeds:
         for side, name in enumerate(("red_right", "red_left")):
             sets.save(root / name / f"{seed}.png", scene(2 * seed + side)[0])
