@@ -56,9 +56,11 @@ class SingleRoIExtractor(models.SingleRoIExtractor):
         levels = self.map_roi_levels(rois, len(feats))
         if roi_scale_factor is not None:
             rois = self.roi_rescale(rois, roi_scale_factor)
-        pyramid = [*map(channels_last, feats), *[None] * (len(LEVELS) - len(feats))]
+        pyramid: list[Any] = [*map(channels_last, feats), *[None] * (len(LEVELS) - len(feats))]
+        first, second, third, fourth = pyramid
         scales = [self.roi_layers[level].spatial_scale for level in range(len(feats))]
-        pooled = native.roi_align(*pyramid, rois, levels, scales, *_settings(self.roi_layers[0]))
+        settings = _settings(self.roi_layers[0])
+        pooled = native.roi_align(first, second, third, fourth, rois, levels, scales, *settings)
         return laid_out_as(feats[0], pooled)
 
     def is_fusable(self) -> bool:

@@ -48,9 +48,12 @@ def interpolated(matrix: Tensor, length: int, align_corners: bool) -> Tensor:
     return F.interpolate(matrix.t()[None], length, None, "linear", align_corners)[0].t()
 
 
-def resizing(x: Tensor, size: tuple[int, ...], align_corners: bool) -> list[Tensor]:
+def resizing(x: Tensor, size: tuple[int, ...], align_corners: bool) -> tuple[Tensor, Tensor]:
     """The matrices that resize the rows and the columns of ``[B, H, W, C]`` bilinearly."""
-    return [interpolated(identity(x.shape[1 + i], x), size[i], align_corners) for i in (0, 1)]
+    by_row, by_column = (
+        interpolated(identity(x.shape[1 + i], x), size[i], align_corners) for i in (0, 1)
+    )
+    return by_row, by_column
 
 
 def mix(x: Tensor, by_row: Tensor, by_column: Tensor, addend: Tensor | None = None) -> Tensor:

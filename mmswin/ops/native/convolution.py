@@ -42,47 +42,48 @@ class Convolution(NamedTuple):
         return 2 * self.x.shape[:3].numel() * self.weight.numel()
 
     def forward(self, out: Tensor, stash: Tensor | None) -> None:
-        shape, x, weight, result = self._checked(self.x, self.weight, out)
+        shape, (x, weight, result) = _checked(self.x, self.weight, out)
         extras = (
             optional("addend", self.addend, out.shape),
             optional("scale", self.scale, out.shape[3:]),
             optional("bias", self.bias, out.shape[3:]),
         )
-        active_library().run("convolution", shape, x, weight, False, *extras, self.relu, result)
+        _run("convolution", shape, x, weight, False, *extras, self.relu, result)
 
     def backward(self, grad: Tensor, stash: Tensor, gradients: Gradients) -> None:
         if self.scale is not None or self.relu:
             raise ArgumentError("The native convolution has no gradient with a scale or a ReLU.")
         if "x" in gradients:
-            shape, grad_x, weight, incoming = self._checked(gradients["x"], self.weight, grad)
-            shape[3], shape[4] = shape[4], shape[3]
-            plain = (None, None, None, False)
-            active_library().run("convolution", shape, incoming, weight, True, *plain, grad_x)
+            shape, (grad_x, weight, incoming) = _checked(gradients["x"], self.weight, grad)
+            backwards, no_extras = (*shape[:3], shape[4], shape[3]), (None, None, None, False)
+            _run("convolution", backwards, incoming, weight, True, *no_extras, grad_x)
         if "weight" in gradients:
-            shape, x, grad_weight, incoming = self._checked(self.x, gradients["weight"], grad)
-            active_library().run("convolution_backward", shape, x, incoming, grad_weight)
+            shape, (x, grad_weight, incoming) = _checked(self.x, gradients["weight"], grad)
+            _run("convolution_backward", shape, x, incoming, grad_weight)
         if "bias" in gradients:
             pixels = grad.flatten(0, 2)
             matmul(grad.new_ones(1, len(pixels)), pixels, gradients["bias"][None])
         if "addend" in gradients:
             gradients["addend"].copy_(grad)
 
-    @staticmethod
-    def _checked(
-        x: Tensor, weight: Tensor, out: Tensor
-    ) -> tuple[library.ConvolutionShape, int, int, int]:  # type: ignore[valid-type]
-        (*size, inputs), outputs = sizes("x", x, 4), len(weight)
-        if inputs % CHANNEL_STEP or outputs % CHANNEL_STEP:
-            raise ArgumentError(
-                f"The native convolution takes channels in multiples of {CHANNEL_STEP}; got "
-                f"{inputs} and {outputs}."
-            )
-        return (
-            library.ConvolutionShape(*size, inputs, outputs),
-            dense("x", x, x.shape),
-            dense("weight", weight, (outputs, inputs, 3, 3)),
-            dense("out", out, (*size, outputs)),
+
+def _checked(x: Tensor, weight: Tensor, out: Tensor) -> tuple[Sequence[int], Sequence[int]]:
+    """The kernel's shape, and the three addresses."""
+    (*size, inputs), outputs = sizes("x", x, 4), len(weight)
+    if inputs % CHANNEL_STEP or outputs % CHANNEL_STEP:
+        raise ArgumentError(
+            f"The native convolution takes channels in multiples of {CHANNEL_STEP}; got "
+            f"{inputs} and {outputs}."
         )
+    return (*size, inputs, outputs), (
+        dense("x", x, x.shape),
+        dense("weight", weight, (outputs, inputs, 3, 3)),
+        dense("out", out, (*size, outputs)),
+    )
+
+
+def _run(kernel: str, shape: Sequence[int], *arguments: object) -> None:
+    active_library().run(kernel, library.ConvolutionShape(*shape), *arguments)
 
 
 convolution = register("convolution", Convolution)

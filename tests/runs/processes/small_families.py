@@ -4,6 +4,7 @@ import torch
 from mmengine.registry import MODELS, DefaultScope
 from mmengine.structures import PixelData
 
+from mmswin.acceleration import accelerate
 from mmswin.runs.batches import seed_generators
 from mmswin.runs.config import load_config
 from mmswin.settings import nested_dicts
@@ -51,7 +52,7 @@ def small_model(name):
     with DefaultScope.overwrite_default_scope(cfg.default_scope):
         model = MODELS.build(cfg.model)
     model.init_weights()
-    return cfg, model
+    return cfg, accelerate(model)  # as in a run
 
 
 def batch_for(cfg, rank):
