@@ -129,6 +129,20 @@ def test_roi_align(variant, count, channels, side, samples, aligned):
 
 
 @each_variant
+def test_roi_align_stays_in_the_map_for_samples_exactly_a_pixel_outside_it(variant):
+    roi_align = pytest.importorskip("torchvision.ops").roi_align
+    rois, levels = torch.tensor([[1.0, -1, -1, 3, 3], [0, 3, 3, 7, 7]]), torch.zeros(2)
+
+    def function(x):
+        return native.roi_align(x, None, None, None, rois, levels, [1.0], (2, 2), 2, True)
+
+    def expected(x):
+        return roi_align(x.movedim(3, 1), rois.double(), (2, 2), 1.0, 2, True).movedim(1, 3)
+
+    check(variant, function, expected, random_tensors((2, 6, 6, 4)))
+
+
+@each_variant
 @pytest.mark.parametrize("corner", [torch.nan, torch.inf, -torch.inf, 1e30, -5.0])
 def test_roi_align_gives_zeros_for_a_box_that_is_none(variant, corner):
     rois, x = torch.tensor([[0, 1, 1, corner, corner]]), torch.ones(1, 8, 8, 4)

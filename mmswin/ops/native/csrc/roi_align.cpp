@@ -32,7 +32,7 @@ class Axis {
       for (Index i = 0; i < samples; ++i) {
         const float at = start + bin * size + (i + 0.5f) * size / samples;
         if (!(at >= -1 && at <= pixels_)) continue;
-        const Index before = min(static_cast<Index>(at), pixels_ - 1);
+        const Index before = at > 0 ? min(static_cast<Index>(at), pixels_ - 1) : 0;
         const float beyond = at > 0 && before + 1 < pixels_ ? at - before : 0;
         add(bin, before, (1 - beyond) / samples);
         if (beyond > 0) add(bin, before + 1, beyond / samples);
