@@ -167,5 +167,9 @@ def test_what_a_kernel_cannot_take_is_refused():
         native.convolution(x, torch.ones(16, 8, 3, 3), None, None, None, False)
     with pytest.raises(ArgumentError, match="not among the batch's 1"):
         native.roi_align(x, None, None, None, rois, torch.zeros(1), [1.0], (2, 2), 0, True)
+    leaf = torch.ones(2, 4, 4, 8, requires_grad=True)
+    out = native.roi_align(leaf, None, None, None, rois, torch.zeros(1), [1.0], (2, 2), 0, True)
+    with pytest.raises(ArgumentError, match="enabled=False"):
+        torch.autograd.grad(out.sum(), leaf, create_graph=True)
     with pytest.raises(ArgumentError, match="by_column must be"):
         native.resample(x[:, :, :, None, None], torch.ones(2, 4, 1), torch.ones(2, 5, 1), None)

@@ -28,7 +28,10 @@ class RoIAlign(NamedTuple):
     aligned: bool
 
     def definition(self) -> Tensor:
-        raise ArgumentError("RoIAlign has no second derivative, here as in mmcv.")
+        raise ArgumentError(
+            "The native RoIAlign has no second derivative, so it refuses create_graph=True. Call "
+            "mmswin.accelerate(model, enabled=False) first."
+        )
 
     def shapes(self) -> tuple[Sequence[int], Sequence[int]]:
         return (self.rois.shape[0], *self.bins, self.level0.shape[3]), (0,)
