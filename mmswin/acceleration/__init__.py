@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from torch import nn
 
-from mmswin.acceleration.classes import ACCELERATED
+from mmswin.acceleration.classes import ACCELERATED, stock_class
 from mmswin.errors import ArgumentError
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -29,9 +29,8 @@ def accelerate(model: Module, enabled: bool = True) -> Module:
     if not isinstance(model, nn.Module):
         raise ArgumentError(f"accelerate takes a torch module; got a {type(model).__name__}.")
     if not enabled:
-        originals = {ours: theirs for theirs, ours in ACCELERATED.items()}
         for module in model.modules():
-            module.__class__ = originals.get(type(module), type(module))
+            module.__class__ = stock_class(module)
         return model
     for module in _outside_backbone(model):
         if home := _HOMES.get(type(module).__module__.partition(".")[0]):

@@ -22,3 +22,9 @@ def accelerates(*skipped: str) -> Callable[[type[Kind]], type[Kind]]:
         return kind
 
     return register
+
+
+def stock_class(module: nn.Module) -> type[nn.Module]:
+    """The class that it had before ``accelerate``."""
+    kind = type(module)
+    return next((theirs for theirs, ours in ACCELERATED.items() if ours is kind), kind)

@@ -1,5 +1,6 @@
 """Test-time augmentation, against the detector's own predictions on single images."""
 
+import copy
 import functools
 
 import numpy as np
@@ -11,6 +12,7 @@ from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 
+from mmswin.acceleration import accelerate
 from mmswin.config.adaptation.heads import set_class_count
 from mmswin.data.turning import TurnedViews, turn_sample
 from mmswin.det.tta import MultiViewDetector, TurnedDetector, regions
@@ -181,6 +183,16 @@ def test_scores_are_the_mean_of_the_views(monkeypatch):
     found = by_class(augmented(detector, [view(IMAGE), view(IMAGE, OTHER_SIZE)]))
     assert (one - other).abs().max() > 0.1
     torch.testing.assert_close(found, (one + other) / 2, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("family", ["mask-rcnn", "cascade-mask-rcnn"])
+def test_an_accelerated_detector_merges_its_views_in_the_same_way(family):
+    stock = cached_detector(family)
+    found, expected = (
+        augmented(detector, [view(IMAGE), view(IMAGE, OTHER_SIZE, "horizontal")])
+        for detector in (accelerate(copy.deepcopy(stock)), stock)
+    )
+    assert_same(found, expected)
 
 
 @pytest.mark.parametrize("stage", ["rpn", "rcnn"])

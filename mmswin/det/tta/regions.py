@@ -15,6 +15,7 @@ from mmdet.structures.bbox import bbox2roi
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from mmswin.acceleration.classes import stock_class
 from mmswin.det.tta.views import View, pool
 
 _PREDICTING = ("predict", "predict_bbox", "predict_mask")
@@ -24,7 +25,7 @@ def can_average(detector: Any) -> bool:
     """Whether it predicts as a plain Mask R-CNN, cascade or HTC does, which this file repeats."""
     if type(detector).predict is not TwoStageDetector.predict or not detector.with_rpn:
         return False
-    head = type(detector.roi_head)
+    head = stock_class(detector.roi_head)
     return any(
         all(getattr(head, method, None) is getattr(known, method) for method in _PREDICTING)
         for known in (StandardRoIHead, CascadeRoIHead, HybridTaskCascadeRoIHead)
