@@ -78,9 +78,11 @@ class Pipeline:
             self.require_bands(header, image.origin)
             return reader.read_unscaled(path, header)
         pixels, header = pixels_of(image.pixels)  # type: ignore[arg-type]
-        if pixels.shape[2] == reader.channels:  # an array does not say that a band is alpha
+        has_named_bands = reader.bands and isinstance(image.pixels, np.ndarray)
+        # An array does not say that a band is alpha, and a fourth one is often infrared.
+        if pixels.shape[2] == reader.channels or has_named_bands:
             marks = header.marks._replace(ends_in_alpha=False)
-            header = header._replace(bands=reader.channels, has_alpha=False, marks=marks)
+            header = header._replace(bands=pixels.shape[2], has_alpha=False, marks=marks)
         self.require_bands(header, image.origin)
         masked = np.ma.getmask(image.pixels)  # type: ignore[arg-type]
         return reader.select(pixels, header, np.atleast_3d(masked).min(2) if masked.ndim else None)

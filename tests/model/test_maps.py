@@ -44,6 +44,12 @@ def test_gaps_get_no_label_and_empty_tiles_no_model(segmentor, monkeypatch):
     assert ((predict(np.where(GAPS[..., None], np.nan, IMAGE)).label_map == 255) == GAPS).all()
 
 
+def test_an_array_whose_bands_are_named_has_no_alpha(segmentor):
+    predict = segmentor.model.predict
+    assert_same(predict(CLEAR, bands=[1, 2, 3]), predict(IMAGE))
+    assert ((predict(Image.fromarray(CLEAR), bands=[1, 2, 3]).label_map == 255) == GAPS).all()
+
+
 def test_objects_in_gaps_are_dropped_and_masks_trimmed(detector):
     whole = detector.model.predict(IMAGE, 0)
     left, top, right, bottom = np.round(whole.boxes[0]).astype(int)
