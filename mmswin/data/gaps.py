@@ -14,7 +14,8 @@ from mmswin.data.names import BACKGROUND
 from mmswin.data.no_data import lies_in_gaps
 from mmswin.data.options import Layout
 from mmswin.data.scanning import scan, threads_for
-from mmswin.wording import counted, listed
+from mmswin.errors import DataError
+from mmswin.wording import counted, listed, shown
 
 
 class _Found(NamedTuple):
@@ -90,6 +91,12 @@ def _drop_fill_values(dataset: Dataset, labelled: set[str]) -> None:
         for name, value in zip(dataset.classes, values, strict=True)
         if name in labelled - left and name in (str(value), BACKGROUND)
     }
+    if fills and len(dataset.classes) - len(fills) < 2:
+        raise DataError(
+            f"The masks of {shown(dataset.root)} have {listed(fills.values())} only where the "
+            "images are transparent or have no data, which leaves fewer than two classes to learn. "
+            "Save the images without their alpha or no-data value."
+        )
     if fills:
         dataset.use_classes([name for name in dataset.classes if name not in fills])
         story = f"{listed(fills.values())}, which the masks have only where there is no data"

@@ -13,6 +13,7 @@ from mmswin.data.lists import write_list
 from mmswin.data.options import ReadOptions, Task
 from mmswin.data.reading import read_dataset
 from mmswin.data.transforms import LoadImage, LoadMaskAnnotations
+from mmswin.errors import DataError
 from tests.data import sets
 
 GAPS = np.zeros((sets.HEIGHT, sets.WIDTH), bool)
@@ -70,6 +71,14 @@ def test_labels_and_values_under_gaps_do_not_count(tmp_path, mark):
         loaded = LoadMaskAnnotations(*dataset.coding)(reader(dict(entry)))
         assert (loaded["gt_seg_map"] == np.where(GAPS, 255, labels[0])).all()
         assert loaded["img"][~GAPS].min() == 100  # a fill value has not set the scale
+
+
+def test_cut_outs_whose_background_is_transparent_are_refused(tmp_path):
+    for seed in range(3):
+        sets.save(tmp_path / f"images/{seed}.png", np.dstack([sets.photo(seed), OPACITY]))
+        sets.save(tmp_path / f"masks/{seed}.png", OPACITY)
+    with pytest.raises(DataError, match="have 0 only where the images are transparent"):
+        read_dataset(tmp_path, split=False)
 
 
 def test_a_pixel_has_data_if_any_of_the_bands_in_use_has(tmp_path):
