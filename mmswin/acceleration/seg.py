@@ -14,6 +14,7 @@ from mmswin.acceleration.classes import accelerates
 from mmswin.acceleration.conv_module import are_fusable
 from mmswin.acceleration.layers import convolve, is_convolution, is_plain, linear
 from mmswin.ops import native
+from mmswin.ops.native.flops import is_counting
 from mmswin.ops.overrides import is_patched
 
 
@@ -53,6 +54,7 @@ class UPerHead(models.UPerHead):
     def _is_fusable(self) -> bool:
         return (
             not is_patched(self)
+            and not is_counting()  # the count stays the paper's, also where it sets no hook
             and are_fusable(*self.lateral_convs, *self.fpn_convs, self.fpn_bottleneck)
             and self.fpn_bottleneck.conv.kernel_size == (3, 3)
             and (self.dropout is None or is_plain(self.dropout, nn.Dropout2d))

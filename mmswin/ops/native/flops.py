@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from mmswin.ops.tracing import dispatch_modes
+from mmswin.ops.tracing import dispatch_modes, is_tracing
 
 _FORMULAS: dict[Any, Callable[..., int]] = {}
 
@@ -27,9 +27,20 @@ def add_formula(operator: Any, count: Callable[..., int]) -> None:
 
 
 def inform_active_counters() -> None:
-    for mode in dispatch_modes():
-        counter = getattr(mode, "counter", mode)
-        formulas = getattr(counter, "flop_registry", None) or getattr(counter, "flop_mapping", None)
-        if formulas is not None:
-            for operator, formula in _FORMULAS.items():
-                formulas.setdefault(operator, formula)
+    for formulas in _active_formulas():
+        for operator, formula in _FORMULAS.items():
+            formulas.setdefault(operator, formula)
+
+
+def is_counting() -> bool:
+    return not is_tracing() and bool(_active_formulas())
+
+
+def _active_formulas() -> list[Any]:
+    """Those of each counter that is running."""
+    counters = [getattr(mode, "counter", mode) for mode in dispatch_modes()]
+    found = [
+        getattr(counter, "flop_registry", None) or getattr(counter, "flop_mapping", None)
+        for counter in counters
+    ]
+    return [formulas for formulas in found if formulas is not None]
