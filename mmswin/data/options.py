@@ -80,7 +80,7 @@ class Crowds(str, Enum):
 
 
 # Flags of ``train`` that also serve the data that a config names itself.
-_ANY_DATA = ("weights", "freeze", "crop", "head_width", "steps", "epochs")
+_ANY_DATA = ("weights", "freeze", "crop", "augment", "head_width", "steps", "epochs")
 PATH_FLAGS = ("annotations", "image_dir", "mask_dir", "label_dir")
 _CHOICES: dict[str, type[Enum]] = {
     "layout": Layout,

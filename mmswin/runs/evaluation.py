@@ -106,8 +106,7 @@ def use_test_time_augmentation(cfg: Config) -> None:
 
 
 def use_turns(cfg: Config) -> None:
-    dataset = parts.test_dataset(cfg)
-    dataset["pipeline"] = turns.with_views(dataset["pipeline"])
+    turns.add_views(cfg)
     _wrap_model(cfg, turns.averager(cfg))
 
 

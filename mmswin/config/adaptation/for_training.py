@@ -17,7 +17,6 @@ from mmswin.config.adaptation import (
     sizes,
     sources,
     tuning,
-    turns,
 )
 from mmswin.config.adaptation.options import AdaptOptions, Norm
 from mmswin.config.text import ReadableConfig, saved_path, wrapped
@@ -74,8 +73,6 @@ def adapt(
             recipe.fit_large_images(cfg, dataset)
         tuning.apply(cfg, options, findings, is_recipe=bool(fitting))
         _point_at_splits(cfg, dataset)
-        if options.augment:
-            turns.augment(cfg, findings)
         capacity.fit(cfg, dataset, dataset.samples, cfg_options, is_trained=False)
         samples = _filter_empty_images(cfg, dataset, options)
         if fitting:

@@ -1,9 +1,9 @@
-"""The flags that make any config lighter: ``--head-width``, ``--freeze`` and ``--crop``."""
+"""The flags for any config: ``--head-width``, ``--crop``, ``--augment`` and ``--freeze``."""
 
 from mmengine.config import Config
 
 from mmswin.config import parts
-from mmswin.config.adaptation import crops, heads
+from mmswin.config.adaptation import crops, heads, turns
 from mmswin.config.adaptation.options import AdaptOptions
 from mmswin.data.findings import Findings
 from mmswin.errors import ArgumentError
@@ -20,6 +20,8 @@ def apply(cfg: Config, options: AdaptOptions, findings: Findings, is_recipe: boo
         crops.set_crop(cfg, options.crop)
     if (options.crop or is_recipe) and (story := crops.describe(cfg)):
         findings.decide("Crop", f"{story} (--crop)")
+    if options.augment:
+        turns.augment(cfg, findings)
     if options.freeze is not None or is_recipe:
         findings.decide("Frozen", f"{_freeze(cfg, options.freeze)} (--freeze)")
 

@@ -1,10 +1,7 @@
 """Quarter turns and flips in a config: ``--augment turns`` and ``--tta turns``."""
 
-from collections.abc import Sequence
-
 from mmengine.config import Config
 
-from mmswin.config import parts
 from mmswin.data.findings import Findings
 from mmswin.errors import ArgumentError
 from mmswin.settings import Settings, kind, nested_dicts
@@ -20,7 +17,7 @@ def augment(cfg: Config, findings: Findings) -> None:
     """Turn each training image at random, also in a pipeline that a hook switches to."""
     hooks = nested_dicts(cfg.get("custom_hooks"))
     switched = [hook["switch_pipeline"] for hook in hooks if "switch_pipeline" in hook]
-    for pipeline in [parts.innermost_dataset(cfg.train_dataloader)["pipeline"], *switched]:
+    for pipeline in [each["pipeline"] for each in _reading_sets(cfg.train_dataloader)] + switched:
         if "RandomTurn" not in map(kind, pipeline):
             loads = [index for index, step in enumerate(pipeline) if kind(step).startswith("Load")]
             pipeline.insert(max(loads, default=-1) + 1, {"type": "mmswin.RandomTurn"})
@@ -37,9 +34,18 @@ def averager(cfg: Config) -> Settings:
     return {"type": _AVERAGERS[cfg.default_scope]}
 
 
-def with_views(pipeline: Sequence[Settings]) -> list[Settings]:
-    """A test pipeline that turns the image first, before it is resized, cropped or padded."""
-    if "LoadProposals" in map(kind, pipeline):
-        raise ArgumentError("--tta turns cannot turn proposals that come from a file.")
-    first = int(kind(pipeline[0]).startswith("Load") and "Annotations" not in kind(pipeline[0]))
-    return [*pipeline[:first], {"type": "mmswin.TurnedViews", "transforms": pipeline[first:]}]
+def add_views(cfg: Config) -> None:
+    """Make the test pipeline turn each image first, before it is resized, cropped or padded."""
+    for dataset in _reading_sets(cfg.test_dataloader):
+        steps, first = dataset["pipeline"], kind(dataset["pipeline"][0])
+        if "LoadProposals" in map(kind, steps):
+            raise ArgumentError("--tta turns cannot turn proposals that come from a file.")
+        at = int(first.startswith("Load") and "Annotations" not in first)
+        views = {"type": "mmswin.TurnedViews", "transforms": steps[at:]}
+        dataset["pipeline"] = [*steps[:at], views]
+
+
+def _reading_sets(loader: Settings) -> list[Settings]:
+    """The data sets inside any wrappers; a ConcatDataset has several."""
+    holders = (each for each in nested_dicts(loader) if "pipeline" in each)
+    return [each for each in holders if each.keys().isdisjoint(("dataset", "datasets"))]
