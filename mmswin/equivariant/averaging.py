@@ -67,7 +67,7 @@ class TurnedClassifier(BaseTTAModel):
 
 
 class TurnedSegmentor(BaseTTAModel):
-    """The mean of the eight views' probabilities, which it leaves in ``seg_logits``."""
+    """The mean of the eight views' probabilities."""
 
     def test_step(self, data: dict[str, Any]) -> list[Any]:
         return [self._predict(views) for views in views_by_image(data)]
@@ -82,11 +82,12 @@ class TurnedSegmentor(BaseTTAModel):
             mean += self._probabilities(view)
         mean /= len(views)
         if len(mean) == 1:
-            labels = (mean > self.module.decode_head.threshold).to(mean)
+            logits, labels = mean, (mean > self.module.decode_head.threshold).to(mean)
         else:
             labels = mean.max(dim=0, keepdim=True).indices  # many times faster than argmax
+            logits = mean.clamp_(min=torch.finfo(mean.dtype).tiny).log_()
         result = upright_sample(views)
-        result.seg_logits, result.pred_sem_seg = PixelData(data=mean), PixelData(data=labels)
+        result.seg_logits, result.pred_sem_seg = PixelData(data=logits), PixelData(data=labels)
         return result
 
     def _probabilities(self, view: Turned) -> Tensor:

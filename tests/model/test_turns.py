@@ -9,12 +9,17 @@ import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DATASETS, DefaultScope
 
 import mmswin
+from mmswin.data.turning import TurnedViews
+from mmswin.equivariant.averaging import TurnedSegmentor
 from mmswin.errors import ArgumentError
 from mmswin.runs.config import load_config
+from mmswin.runs.trained import build_model
 from tests.data import sets
+from tests.helpers import randomise
 from tests.model import runs
 from tests.model.runs import scene
 from tests.model.test_interface import as_tested, assert_as_tested
@@ -86,6 +91,28 @@ def test_a_classifiers_scores_are_the_mean_of_the_eight(classifier):
     assert scores(image, tta="turns") == pytest.approx(np.mean(each, axis=0), abs=1e-6)
 
 
+@pytest.mark.parametrize("logits", [1, 3])
+def test_a_segmentors_probabilities_are_the_mean_of_the_eight(logits):
+    head = {"num_classes": max(logits, 2), "out_channels": logits, "threshold": 0.5}
+    changes = {f"model.decode_head.{key}": value for key, value in head.items()}
+    cfg, image = load_config(runs.SEGMENTOR, changes), scene(100, (37, 50))[0]
+    steps = [{"type": "Resize", "scale": (40, 33)}, {"type": "PackSegInputs"}]
+
+    def probabilities(model, steps, image):
+        loaded = {"img": np.ascontiguousarray(image), "ori_shape": image.shape[:2]}
+        (sample,) = model.test_step(pseudo_collate([Compose(steps)(loaded)]))
+        values = sample.seg_logits.data if logits == 1 else sample.seg_logits.data.softmax(0)
+        return values.permute(1, 2, 0).numpy()
+
+    with DefaultScope.overwrite_default_scope("mmseg"), torch.no_grad():
+        model = randomise(build_model(cfg)).eval()
+        found = probabilities(TurnedSegmentor(model), [TurnedViews(steps)], image)
+        places, total = np.arange(37 * 50).reshape(37, 50), np.zeros((37 * 50, logits))
+        for move in ALL:
+            total[move(places)] += probabilities(model, steps, move(image))
+    np.testing.assert_allclose(found, total.reshape(found.shape) / 8, atol=1e-5)
+
+
 def test_testing_merges_as_predicting_does(run, monkeypatch, tmp_path):
     image, labels, _ = scene(0, (71, 90))
     sample = as_tested(run, image, monkeypatch, tmp_path / "set", tta="turns")
@@ -122,6 +149,17 @@ def test_an_equivariant_model_stays_so_when_a_map_is_tiled():
     assert "tiles" in upright.as_dict()
     for move in GENERATORS:
         assert_turned(model.predict(runs.write_geotiff("turned.tif", move(image))), upright, move)
+
+
+def test_without_data_every_training_set_of_a_config_is_turned(scenes):
+    cfg = load_config(runs.SEGMENTOR, {"data_root": str(scenes)})
+    both = [cfg.train_dataloader.dataset] * 2
+    cfg.train_dataloader.dataset = {"type": "ConcatDataset", "datasets": both}
+    cfg.dump("both.py")
+    mmswin.train("both.py", work_dir="run", augment="turns", dry_run=True)
+    for dataset in load_config("run/both.py").train_dataloader.dataset.datasets:
+        kinds = [step.type for step in dataset.pipeline]
+        assert kinds[1:4] == ["LoadAnnotations", "mmswin.RandomTurn", "RandomFlip"]
 
 
 @pytest.mark.parametrize("task", ["segmentor", "detector", "classifier"])
