@@ -4,7 +4,7 @@ _base_ = "../upernet/upernet_swin-micro_cpu_ade20k-128x128.py"
 custom_imports = dict(imports=["mmswin.seg"])
 model = dict(
     type="mmswin.EquivariantEncoderDecoder",
-    # With only six fields, a norm after the patch embedding makes training erratic.
+    # Six fields are too few to spare the two that a norm after the patch embedding takes.
     backbone=dict(type="mmswin.EquivariantSwin", group="D4", embed_dims=48, patch_norm=False),
     decode_head=dict(
         type="mmswin.EquivariantUPerHead", group="D4", in_channels=[48, 96, 192, 384], channels=64

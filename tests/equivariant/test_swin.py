@@ -242,3 +242,19 @@ def test_a_traced_model_computes_the_same(attention):
     images = torch.randn(3, 3, 35, 42).double()
     traced = torch.jit.trace(model, images[:2], check_trace=False)
     assert error(traced(images)[0], model(images)[0]) < EXACT
+
+
+@torch.no_grad()
+def test_a_new_embedding_passes_on_a_patchs_brightness():
+    """An ordinary start gives little more than whether a flat patch is dark or bright."""
+    embedding = mmswin.EquivariantSwin(embed_dims=48, depths=(1,), num_heads=(1,)).patch_embed
+    greys = torch.linspace(-2, 2, 9).view(-1, 1, 1, 1).expand(-1, 3, 4, 4)
+
+    def unevenness():
+        steps = embedding(greys).flatten(1).diff(dim=0).norm(dim=1)
+        return steps.max() / steps.min()
+
+    assert unevenness() < 1.5
+    embedding.projection.reset_parameters()
+    embedding.norm.reset_parameters()
+    assert unevenness() > 10

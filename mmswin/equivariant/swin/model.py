@@ -1,7 +1,7 @@
 """The registered backbones: Swin's own pyramid, built from equivariant parts."""
 
 from copy import deepcopy
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -92,6 +92,11 @@ class EquivariantSwin(SwinTransformer):
         if self.output == "regular":
             return maps
         return tuple(each.unflatten(1, (len(self.group), -1)).mean(1) for each in maps)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if not self.design.lift:
+            cast(FramedPatchEmbed, self.patch_embed).start_norm_linear()
 
     def to_dense(self) -> "EquivariantSwin":
         """A copy with plain linear layers and joint norms, which computes the same at any size.

@@ -19,6 +19,10 @@ from mmswin.ops.fusion import (
 from mmswin.ops.patches import join_neighbours
 from mmswin.ops.tracing import is_tracing
 
+# The spread of the embedding's first bias, and of what the norm passes on of it. A patch's is 0.6.
+_BIAS, _KEPT_BIAS = 4.0, 0.5
+_LEAST_FIELDS = 5  # three colours, and the two directions that the norm removes
+
 
 class FramedPatchEmbed(PatchEmbed):
     """The ordinary embedding of every turn of the image, turned back."""
@@ -38,6 +42,23 @@ class FramedPatchEmbed(PatchEmbed):
 
     def forward(self, image: Tensor) -> Tensor:
         return apply_norm(self.norm, self._project(image), self.backend).contiguous()
+
+    @torch.no_grad()
+    def start_norm_linear(self) -> None:
+        """Initialise so that the norm passes on a patch's brightness, and not just its sign.
+
+        A flat patch is the same in every orientation, so its token has only one value for each
+        field, and a norm divides them by their size. A large bias makes that size nearly constant.
+        The norm's own gain and bias undo the rest, but leave a little for the later norms' sake.
+        """
+        bias = self.projection.bias
+        if not isinstance(self.norm, nn.LayerNorm) or bias is None or len(bias) < _LEAST_FIELDS:
+            return
+        ramp = torch.linspace(-1, 1, len(bias), device=bias.device)
+        direction = F.layer_norm(ramp, ramp.shape)
+        bias.copy_(_BIAS * direction)
+        self.norm.weight.fill_(_BIAS)
+        self.norm.bias.copy_((_KEPT_BIAS - _BIAS) * direction)
 
     def dense(self) -> tuple[Tensor, Tensor | None]:
         """The one convolution that does the same on an image of whole patches."""
