@@ -11,6 +11,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -57,8 +58,9 @@ class Network(nn.Module):
             patch_norm=start != STARTS[2],
         )
         if start == STARTS[0]:
-            self.backbone.patch_embed.projection.reset_parameters()
-            self.backbone.patch_embed.norm.reset_parameters()
+            embedding: Any = self.backbone.patch_embed
+            embedding.projection.reset_parameters()
+            embedding.norm.reset_parameters()
         self.laterals = nn.ModuleList(nn.Conv2d(n, 16, 1) for n in self.backbone.out_channels)
         self.head = nn.Sequential(nn.Conv2d(16, 16, 3, padding=1), nn.ReLU(), nn.Conv2d(16, 2, 1))
 

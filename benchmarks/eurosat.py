@@ -1,4 +1,4 @@
-"""What the classification studies share: EuroSAT in memory, its fixed split, and training."""
+"""For the ViT's study: EuroSAT in memory, its fixed split, and training."""
 
 import math
 from collections.abc import Callable
@@ -73,9 +73,6 @@ def train(
     weight_decay: float,
     undecayed: set[str],
     augment: Callable[[Tensor], Tensor] | None,
-    smoothing: float = 0.0,
-    mixup: bool = False,
-    clip: bool = False,
 ) -> None:
     """AdamW, with a linear warm-up over a tenth of the steps and a cosine decay."""
     named = dict(model.named_parameters())
@@ -94,14 +91,8 @@ def train(
         for batch in torch.randperm(len(samples.labels)).tensor_split(batches):
             images, targets = samples.images[batch], samples.labels[batch]
             images = augment(images) if augment else images
-            if mixup:
-                share = float(torch.distributions.Beta(0.4, 0.4).sample())
-                targets = F.one_hot(targets, int(samples.labels.max()) + 1).float()
-                images, targets = (x.lerp(x.roll(1, 0), share) for x in (images, targets))
             optimiser.zero_grad()
-            F.cross_entropy(model(images), targets, label_smoothing=smoothing).backward()
-            if clip:
-                nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            F.cross_entropy(model(images), targets).backward()
             optimiser.step()
             schedule.step()
 

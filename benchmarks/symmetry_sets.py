@@ -64,7 +64,7 @@ class EuroSAT:
             _save_image(sample, folder / sample.label / f"{sample.file.stem}.png")
 
     def label(self, result: Result) -> str:
-        return result.classes[result.labels[0]]
+        return result.as_dict()["classes"][0]["class"]
 
 
 class ISBI:

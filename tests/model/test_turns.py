@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -73,7 +72,6 @@ def test_logits_that_would_not_fit_still_turn(segmentor, monkeypatch):
     assert (segmentor.model.predict(image, tta="turns").label_map == labels).mean() > 0.85
 
 
-@pytest.mark.skipif(cv2.__version__ < "5", reason="this OpenCV rounds where it samples")
 def test_masks_that_would_not_fit_still_turn(detector, monkeypatch):
     monkeypatch.setattr("mmswin.inference.predictor._MASK_VALUES", 1)
     assert_equivariant(detector.model, scene(100, (431, 590))[0], tta="turns")
