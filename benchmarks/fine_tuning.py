@@ -1,4 +1,4 @@
-"""What `mmswin train --data DIR` gives with no flags: the table of docs/fine-tuning.md.
+"""What `mmswin train --data DIR` gives with no flags: the table of docs/tutorial.md.
 
     python benchmarks/fine_tuning.py --camvid data/camvid --pennfudan data/pennfudan \
         --nwpu data/nwpu_vhr10 --eurosat data/eurosat

@@ -20,7 +20,7 @@ class BalancedCrop:
     Args:
         crop_size: Height and width.
         anywhere: The share of crops taken at a random place, which teach the background.
-        least_visible: An object with less of its box in the crop is neither learned nor background.
+        least_visible: An object with less of its box in the crop is marked as ignored.
     """
 
     def __init__(
