@@ -402,7 +402,7 @@ def test_errors_stop_training_unless_skipped(cli, generate):
     ("arguments", "message"),
     [
         (f"{DETECTOR} --with-masks", "applies to --data"),
-        (f"{DETECTOR} --epochs 3", "--epochs applies to --data"),
+        (f"{DETECTOR} --zoom 3", "--zoom applies to --data"),
         (f"{DETECTOR} --data d --cfg-options data_root=d", "Leave out data_root"),
         (f"{DETECTOR} --data d --work-dir d", "is the data's folder"),
         ("mine.py --data d --work-dir .", "would replace mine.py"),
@@ -411,7 +411,7 @@ def test_errors_stop_training_unless_skipped(cli, generate):
             "holds COCO JSON, not instance masks, images with masks. Check --ignore",
         ),
         (f"{DETECTOR} --data d --value-range 0,9", "more than 8 bits"),
-        (f"{RECIPE} --data d --steps 9", "counts epochs"),
+        (f"{RECIPE} --data d --steps 9 --epochs 1", "not both"),
     ],
 )
 def test_mistake(cli, arguments, message):

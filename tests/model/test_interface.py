@@ -238,7 +238,7 @@ def changed(model, **cfg_options):
         (lambda m, d: m.test(d, split="validation"), "not one of 'train', 'val'"),
         (lambda m, d: m.export(size=64, end_to_end=True), "end_to_end goes with neither size"),
         (lambda m, d: mmswin.train(runs.SEGMENTOR, d, step=5), "Did you mean 'steps'"),
-        (lambda m, d: mmswin.train(runs.SEGMENTOR, steps=5), "steps applies to data=DIR"),
+        (lambda m, d: mmswin.train(runs.SEGMENTOR, zoom=5), "zoom applies to data=DIR"),
         (lambda m, d: mmswin.train(runs.SEGMENTOR, d, work_dir=d.parent / "run"), "overwrite"),
         (lambda m, d: mmswin.load(m.checkpoint, device="gpu"), "Try device='cpu'"),
     ],

@@ -77,6 +77,8 @@ class _Operator:
         types = {field: _SCHEMA_TYPES[hint] for field, hint in get_type_hints(computation).items()}
         self.tensor_names = [field for field, kind in types.items() if kind.startswith("Tensor")]
         schema = ", ".join(f"{kind} {field}" for field, kind in types.items())
+        # Not a list, over which vmap cannot loop.
+        gradients = ", ".join("Tensor" for _ in self.tensor_names)
 
         self.public = _define(
             f"{name}({schema}) -> Tensor",
@@ -90,9 +92,9 @@ class _Operator:
             Meta=self._fake_forward,
         )
         self.backward = _define(
-            f"{name}_backward(Tensor grad, Tensor stash, bool[] wanted, {schema}) -> Tensor[]",
-            CPU=self._backward,
-            Meta=self._fake_backward,
+            f"{name}_backward(Tensor grad, Tensor stash, bool[] wanted, {schema}) -> ({gradients})",
+            CPU=lambda *arguments: _as_returned(self._backward(*arguments)),
+            Meta=lambda *arguments: _as_returned(self._fake_backward(*arguments)),
         )
         flops.add_formula(self.public, lambda *arguments: computation(*arguments).flops())
         flops.add_formula(self.forward, lambda *arguments: computation(*arguments).flops())
@@ -179,8 +181,14 @@ class _Differentiable(torch.autograd.Function):
         else:
             flops.inform_active_counters()
             results = ctx.operator.backward(grad, stash, wanted, *tensors, *ctx.settings)
+            results = [results] if isinstance(results, Tensor) else results
             found = (result for result, is_wanted in zip(results, wanted, strict=True) if is_wanted)
         return tuple(next(found) if needed else None for needed in ctx.needs_input_grad)
+
+
+def _as_returned(results: tuple[Tensor, ...]) -> Tensor | tuple[Tensor, ...]:
+    """An operator returns a lone tensor bare."""
+    return results if len(results) > 1 else results[0]
 
 
 def _define(schema: str, **implementations: Callable[..., Any]) -> Any:
