@@ -12,7 +12,7 @@ import mmswin
 from mmswin.backbones.ablations import sliding
 from mmswin.bench.memory import SavedTensors
 from mmswin.errors import ConfigError, MMSwinError
-from mmswin.explain.attention.weights import attention_at, require_ordinary_swin
+from mmswin.explain.attention.weights import attention_at, require_known_windows
 from mmswin.ops import native
 from tests.ablations.variants import ALL, each, swin
 from tests.helpers import assert_all_close
@@ -194,9 +194,9 @@ def test_attention_is_drawn_rightly_or_refused(options):
     backbone, calls = swin(out_indices=0, **options), []
     if options.get("attn_method") in ("sliding", "performer", "global"):
         with pytest.raises(ConfigError, match="grid of windows"):
-            require_ordinary_swin(backbone)
+            require_known_windows(backbone)
         return
-    require_ordinary_swin(backbone)
+    require_known_windows(backbone)
     layer = backbone.stages[0].blocks[1].attn.w_msa
     layer.register_forward_hook(lambda _, inputs, output: calls.append((*inputs, output)))
     found = attention_at(backbone, torch.randn(3, 37, 61), 35, 2)[1]

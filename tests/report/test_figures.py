@@ -123,7 +123,7 @@ def test_a_segmentors_figures_are_mmsegs(logits, monkeypatch):
     monkeypatch.setattr(segmentation, "_PART", 100)
     classes, metric, seen = CLASSES[: max(logits, 2)], IoUMetric(), []
     metric.dataset_meta = {"classes": classes}
-    first, second = (SegmentationTally(classes, COLOURS[:3], 255, "logits") for _ in range(2))
+    first, second = (SegmentationTally(classes, COLOURS[:3], 255, True) for _ in range(2))
     for index in range(2 * WORST):
         scores = torch.randn(logits, 9, 7 + index)
         scores = scores.sigmoid() if logits == 1 else scores

@@ -19,7 +19,7 @@ from mmswin.errors import ArgumentError
 from mmswin.explain.report import writing
 from mmswin.explain.report.classification import ClassificationTally
 from mmswin.explain.report.page import Example, Subject
-from mmswin.explain.report.segmentation import Scores, SegmentationTally
+from mmswin.explain.report.segmentation import SegmentationTally
 from mmswin.explain.report.tally import WORST, Tally
 from mmswin.inference.colours import class_colours
 from mmswin.runs.trained import TrainedModel
@@ -79,7 +79,7 @@ class ReportHook(Hook):
             return ClassificationTally(classes, colours)
         if runner.cfg.default_scope == "mmseg":
             ignored = getattr(next(iter(metrics), None), "ignore_index", IGNORED_LABEL)
-            return SegmentationTally(classes, colours, ignored, _scores_of(runner.model))
+            return SegmentationTally(classes, colours, ignored, _keeps_logits(runner.model))
         from mmswin.explain.report.detection import DetectionTally  # pycocotools comes with mmdet
 
         scores_masks = any("segm" in getattr(metric, "metrics", ()) for metric in metrics)
@@ -104,9 +104,7 @@ def _as_scored(sample: Any, metrics: Sequence[Any]) -> Any:
     return sample
 
 
-def _scores_of(segmentor: Any) -> Scores | None:
+def _keeps_logits(segmentor: Any) -> bool:
     """mmseg's own merging of views hands on the logits of the last one."""
     merger = next((each for each in segmentor.modules() if isinstance(each, BaseTTAModel)), None)
-    if merger is None:
-        return "logits"
-    return "probabilities" if isinstance(merger, TurnedSegmentor) else None
+    return merger is None or isinstance(merger, TurnedSegmentor)

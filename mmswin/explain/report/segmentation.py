@@ -1,7 +1,7 @@
 """A segmentor's part of a report."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,20 +15,19 @@ from mmswin.explain.report.curves import ratio
 from mmswin.explain.report.tally import WORST, Info, Tally
 from mmswin.inference.thumbnail import centres
 
-Scores = Literal["logits", "probabilities"]
 _PART = 1 << 21  # scores at a time, so that a large image needs little more than its logits
 
 
 class SegmentationTally(Tally):
-    """``holds`` is what a sample's ``seg_logits`` are; None if they did not make its prediction."""
+    """``has_logits`` says whether a sample's ``seg_logits`` are what made its prediction."""
 
     images: dict[int, tuple[int, int]]  # the wrong pixels, and the labelled ones
 
     def __init__(
-        self, classes: Sequence[str], colours: np.ndarray, ignored: int, holds: Scores | None
+        self, classes: Sequence[str], colours: np.ndarray, ignored: int, has_logits: bool
     ) -> None:
         super().__init__(classes, colours)
-        self._ignored, self._holds = ignored, holds
+        self._ignored, self._has_logits = ignored, has_logits
         self._maps: dict[int, np.ndarray] = {}  # small labels and predictions of the worst so far
 
     def add(self, index: int, info: Info, sample: Any) -> None:
@@ -45,7 +44,7 @@ class SegmentationTally(Tally):
             for pair in np.flatnonzero(pairs).tolist():
                 self.confusion[divmod(pair, count)] += int(pairs[pair])
             wrong, labelled = wrong + int((labels != predictions).sum()), labelled + len(labels)
-            if self._holds:
+            if self._has_logits:
                 scores = sample.seg_logits.data[:, rows][:, counts].float()
                 self.scores.add_pixels(self._probabilities(scores), labels)
         self.images[index] = wrong, labelled
@@ -67,7 +66,7 @@ class SegmentationTally(Tally):
         table = assessment.table
         union = table["labelled"] + table["predicted"] - table["right"]
         table["iou"] = ratio(table["right"], union)
-        if self._holds:
+        if self._has_logits:
             assessment.add_curves(self.scores)
         else:
             assessment.notes.append(
@@ -91,7 +90,7 @@ class SegmentationTally(Tally):
     def _probabilities(self, scores: Tensor) -> Tensor:
         if len(scores) == 1:  # mmseg has taken its sigmoid
             return torch.cat([1 - scores, scores])
-        return scores.softmax(0) if self._holds == "logits" else scores
+        return scores.softmax(0)
 
     def _is_labelled(self, labels: Tensor) -> Tensor:
         return (labels != self._ignored) & (labels >= 0) & (labels < len(self.classes))
