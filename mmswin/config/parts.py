@@ -43,8 +43,9 @@ def all_pipelines(cfg: Any) -> list[Any]:
 
 
 def steps(cfg: Any, *kinds: str) -> list[Settings]:
-    """Every transform of these kinds, however deeply it is wrapped."""
-    return [step for step in nested_dicts(all_pipelines(cfg)) if kind(step) in kinds]
+    """Every transform of these kinds, however deeply it is wrapped. A shared one comes once."""
+    found = {id(step): step for step in nested_dicts(all_pipelines(cfg)) if kind(step) in kinds}
+    return list(found.values())
 
 
 def remove_steps(pipeline: Any, is_unwanted: Callable[[Settings], bool]) -> list[str]:

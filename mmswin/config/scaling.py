@@ -96,9 +96,8 @@ def count_steps(cfg: Config, steps: int, per_epoch: int) -> None:
     """Make a loop that counts epochs stop after ``steps``. The caller moves its schedulers."""
     hooked = (hook.items() for hook in cfg.get("custom_hooks") or ())
     if any("epoch" in key and value is not False for items in hooked for key, value in items):
-        cfg.train_cfg.pop(
-            "by_epoch", None
-        )  # such a hook needs the epochs, so the last is cut short
+        # Such a hook needs the epochs, so the last is cut short.
+        cfg.train_cfg.pop("by_epoch", None)
         cfg.train_cfg.update(type="mmswin.EpochLoop", max_steps=steps)
         return
     usual = {"checkpoint": {"type": "CheckpointHook", "interval": 1}}  # mmengine's

@@ -45,12 +45,13 @@ class Fitting:
         self, cfg: ReadableConfig, changes: Mapping[str, Any], warn_of_batch: bool = True
     ) -> None:
         """With data, ``changes`` are the ``--cfg-options`` that have yet to be applied."""
-        if self.data and self.accumulate:  # adapting scales the rate by itself
-            total_batch.accumulate_for_data(cfg, self.adapting.batch_size, changes)
-        elif not self.data and (self.accumulate or self.scale_lr):
+        if self.data:  # which scales the rate by itself
+            if self.accumulate:
+                total_batch.accumulate_for_data(cfg, self.adapting.batch_size, changes)
+        elif self.accumulate or self.scale_lr:
             done = total_batch.accumulate(cfg) if self.accumulate else total_batch.scale_rate(cfg)
             say(f"{'Batch:':<{TOPIC_WIDTH}}{done}")
-        elif not self.data and warn_of_batch and (advice := total_batch.mismatch(cfg)):
+        elif warn_of_batch and (advice := total_batch.mismatch(cfg)):
             warn(advice)
         if self.data or self.adapting != AdaptOptions():
             distributed.change_once(cfg, lambda: self._adapt(cfg, changes).report())

@@ -28,7 +28,6 @@ from mmswin.runs.sources import find_model
 from mmswin.settings import Settings, read_settings
 
 DETECTION, SEGMENTATION, CLASSIFICATION = "detection", "segmentation", "classification"
-_TASKS = {"mmdet": DETECTION, "mmseg": SEGMENTATION, "mmpretrain": CLASSIFICATION}
 # Where 0.1.0, which recorded no training images, gives their size: in its config's comment.
 _TYPICAL_SIZE = re.compile(r"^# Size: +a typical (\d+)x(\d+) ", re.MULTILINE)
 
@@ -46,11 +45,11 @@ class TrainedModel:
 
     @property
     def task(self) -> str:
-        if (scope := self.cfg.get("default_scope")) not in _TASKS:
+        if (scope := self.cfg.get("default_scope")) not in parts.TASKS:
             raise ConfigError(
-                f"{self.cfg.filename} has none of {', '.join(_TASKS)} as default_scope."
+                f"{self.cfg.filename} has none of {', '.join(parts.TASKS)} as default_scope."
             )
-        return _TASKS[scope]
+        return parts.TASKS[scope].value
 
     @cached_property
     def classes(self) -> tuple[str, ...]:

@@ -67,7 +67,7 @@ def _classifier_side(cfg: Config) -> Any:
 def _resize_classifier(cfg: Config, side: int) -> None:
     if not (before := _classifier_side(cfg)):
         raise ArgumentError(f"--crop needs a test pipeline that resizes. {cfg.filename} has none.")
-    for step in {id(step): step for step in parts.steps(cfg, *_CLASSIFIER_SIZES)}.values():
+    for step in parts.steps(cfg, *_CLASSIFIER_SIZES):
         key = _CLASSIFIER_SIZES[kind(step)]
         step[key] = sizes.times(step[key], side / before)
     if "img_size" in cfg.model.backbone:

@@ -19,10 +19,10 @@ def zoom(cfg: Config, factor: float) -> None:
     steps = parts.steps(cfg, *_RESIZES)
     if cfg.default_scope == "mmpretrain" or not steps:
         raise ArgumentError("--zoom needs a detector or segmentor whose pipelines resize.")
-    for step in {id(step): step for step in steps}.values():
+    for step in steps:
         step.update(resized_by(step, factor) or {})
     framing = parts.steps(cfg, "RandomCrop", "BalancedCrop", "Pad") * (cfg.default_scope == "mmdet")
-    for step in {id(step): step for step in framing}.values():
+    for step in framing:
         step.update({key: times(step[key], factor) for key in ("crop_size", "size") if key in step})
 
 
