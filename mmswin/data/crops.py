@@ -20,7 +20,8 @@ class BalancedCrop:
     Args:
         crop_size: Height and width.
         anywhere: The share of crops taken at a random place, which teach the background.
-        least_visible: An object with less of its box in the crop is marked as ignored.
+        least_visible: An object is ignored if the crop shows less of it than this share of what
+            would fit.
     """
 
     def __init__(
@@ -30,7 +31,11 @@ class BalancedCrop:
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
         target = None if np.random.rand() < self.anywhere else _random_target(results)
-        window = left, top, right, bottom = self._window(results["img"].shape[:2], target)
+        window = self._window(results["img"].shape[:2], target)
+        if target is None and "gt_bboxes" in results and self._has_only_ignored(results, window):
+            # With no object to learn, mmdet's assigners take the ignored ones for background.
+            window = self._window(results["img"].shape[:2], _random_target(results))
+        left, top, right, bottom = window
         for key in ("img", "gt_seg_map"):
             if key in results:
                 results[key] = results[key][top:bottom, left:right]
@@ -48,16 +53,24 @@ class BalancedCrop:
         left, top = np.random.randint(first, last + 1).tolist()
         return left, top, left + int(size[0]), top + int(size[1])
 
-    def _crop_objects(self, results: dict[str, Any], window: Window) -> None:
-        boxes = results["gt_bboxes"]
-        whole = boxes.areas
-        boxes.translate_([-window[0], -window[1]])
-        boxes.clip_(results["img_shape"])
+    def _view(self, results: dict[str, Any], window: Window) -> tuple[Any, np.ndarray, np.ndarray]:
+        """The boxes as a window shows them, the places of those that it shows, and ignore flags."""
+        left, top, right, bottom = window
+        boxes = results["gt_bboxes"].clone()
+        # The most that any crop shows, or an object that is longer would never be learned.
+        most = boxes.widths.clamp(max=right - left) * boxes.heights.clamp(max=bottom - top)
+        boxes.translate_([-left, -top])
+        boxes.clip_((bottom - top, right - left))
         kept = np.flatnonzero(((boxes.widths >= 1) & (boxes.heights >= 1)).numpy())
-        is_cut = (boxes.areas < self.least_visible * whole).numpy()
-        # Or an object that is larger than the crop would never be learned.
-        is_cut &= (boxes.areas < self.least_visible * np.prod(results["img_shape"])).numpy()
-        results["gt_ignore_flags"] = results["gt_ignore_flags"] | is_cut
+        is_cut = (boxes.areas < self.least_visible * most).numpy()
+        return boxes, kept, results["gt_ignore_flags"] | is_cut
+
+    def _has_only_ignored(self, results: dict[str, Any], window: Window) -> bool:
+        _, kept, is_ignored = self._view(results, window)
+        return len(kept) > 0 and is_ignored[kept].all()
+
+    def _crop_objects(self, results: dict[str, Any], window: Window) -> None:
+        results["gt_bboxes"], kept, results["gt_ignore_flags"] = self._view(results, window)
         for key in ("gt_bboxes", "gt_bboxes_labels", "gt_ignore_flags"):
             results[key] = results[key][kept]
         if "gt_masks" in results:

@@ -50,8 +50,19 @@ def test_boxes_and_masks_stay_on_their_objects(seed, side, as_polygons):
         box = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
         assert results["gt_bboxes"].numpy()[index].tolist() == box
         np.testing.assert_array_equal(results["gt_masks"].to_ndarray()[index], pixels)
-        is_sliver = 2 * pixels.sum() < min(bitmaps[label - 1].sum(), image.size)
+        is_sliver = 2 * pixels.sum() < np.minimum(boxes[label - 1][2:], side).prod()
         assert results["gt_ignore_flags"][index] == is_sliver
+
+
+@pytest.mark.parametrize("box", [[20, 20, 40, 40], [0, 30, 99, 34]], ids=["compact", "long"])
+def test_a_crop_that_shows_objects_has_one_to_learn(box):
+    """Without one, mmdet's assigner makes background of the ignored ones too."""
+    np.random.seed(0)
+    labelled = {"gt_bboxes_labels": np.zeros(1, int), "gt_ignore_flags": np.zeros(1, bool)}
+    labelled |= {"img": np.zeros((99, 99)), "gt_bboxes": HorizontalBoxes([box], torch.float)}
+    crop = BalancedCrop((24, 24), anywhere=1)
+    flags = {tuple(crop(dict(labelled))["gt_ignore_flags"]) for _ in range(100)}
+    assert flags == {(), (False,)}
 
 
 def test_the_loss_of_sure_answers_is_one_minus_mmsegs_mean_dice():
