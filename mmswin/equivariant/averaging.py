@@ -6,6 +6,7 @@ do to each, the answers turn with the image, as long as merging favours no view.
 
 import zlib
 from collections.abc import Sequence
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
 import torch
@@ -26,8 +27,9 @@ class Turned(NamedTuple):
     inputs: Tensor
     sample: Any
 
-    def as_batch(self) -> dict[str, list[Any]]:
-        return {"inputs": [self.inputs], "data_samples": [self.sample]}
+
+def as_batch(*views: Turned) -> dict[str, list[Any]]:
+    return {"inputs": [v.inputs for v in views], "data_samples": [v.sample for v in views]}
 
 
 def views_by_image(data: dict[str, Any]) -> list[list[Turned]]:
@@ -51,19 +53,35 @@ def _checksum(view: Turned) -> int:
     return zlib.crc32(view.inputs.contiguous().numpy(force=True).data)
 
 
+def _shape(view: Turned) -> torch.Size:
+    return view.inputs.shape
+
+
 class TurnedClassifier(BaseTTAModel):
     """The mean of the eight views' scores."""
+
+    def test_step(self, data: dict[str, Any]) -> list[Any]:
+        images = views_by_image(data)
+        # Views share batches: one small image alone would spend its time reading the weights.
+        size = max(len(images), len(TURNS))
+        scored = {}
+        for _, alike in groupby(sorted(chain(*images), key=_shape), key=_shape):
+            while batch := list(islice(alike, size)):
+                samples = self.module.test_step(as_batch(*batch))
+                scored.update(zip(map(id, batch), samples, strict=True))
+        return self.merge_preds(
+            [[view._replace(sample=scored[id(view)]) for view in views] for views in images]
+        )
 
     def merge_preds(self, data_samples_list: Any) -> list[Any]:
         return [self._merged(views) for views in data_samples_list]
 
-    def _merged(self, views: Sequence[Any]) -> Any:
-        _require_output(self.module, views[0], "pred_score")
-        scores = torch.stack([view.pred_score for view in views]).float()
-        upright = views[0]
-        upright.pop("pred_label", None)  # it is of one view
-        upright.pred_score = scores.sort(dim=0).values.mean(dim=0)  # sorted, to round alike
-        return upright
+    def _merged(self, views: Sequence[Turned]) -> Any:
+        result = upright_sample(views)
+        _require_output(self.module, result, "pred_score")
+        result.pop("pred_label", None)  # it is of one view
+        result.pred_score = torch.stack([v.sample.pred_score for v in views]).float().mean(dim=0)
+        return result
 
 
 class TurnedSegmentor(BaseTTAModel):
@@ -91,7 +109,7 @@ class TurnedSegmentor(BaseTTAModel):
         return result
 
     def _probabilities(self, view: Turned) -> Tensor:
-        (sample,) = self.module.test_step(view.as_batch())
+        (sample,) = self.module.test_step(as_batch(view))
         _require_output(self.module, sample, "seg_logits")
         logits = sample.seg_logits.data.float()
         # mmseg has taken a single logit's sigmoid already.

@@ -101,6 +101,7 @@ train_dataloader = val_dataloader = test_dataloader = dict(
 val_evaluator = test_evaluator = dict(type="Accuracy")
 optim_wrapper = dict(optimizer=dict(type="AdamW", lr=0.01))
 train_cfg, val_cfg, test_cfg = dict(by_epoch=True, max_epochs=1), dict(), dict()
+randomness = dict(seed=0)
 """
     )
     return file

@@ -9,7 +9,7 @@ from mmengine.structures import InstanceData
 
 from mmswin.det.tta import regions
 from mmswin.det.tta.views import View, pool
-from mmswin.equivariant.averaging import Turned, upright_sample, views_by_image
+from mmswin.equivariant.averaging import Turned, as_batch, upright_sample, views_by_image
 from mmswin.equivariant.groups import Element
 from mmswin.equivariant.raster import turn_image
 from mmswin.equivariant.turns import turn_boxes
@@ -92,5 +92,5 @@ class TurnedDetector(MultiViewDetector):
         return result
 
     def _view(self, turned: Turned, turn: Element) -> View:
-        batch = self.module.data_preprocessor(turned.as_batch(), False)
+        batch = self.module.data_preprocessor(as_batch(turned), False)
         return View(batch["inputs"], batch["data_samples"][0], turn)
