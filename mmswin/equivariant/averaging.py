@@ -64,7 +64,7 @@ class TurnedClassifier(BaseTTAModel):
         images = views_by_image(data)
         # Views share batches: one small image alone would spend its time reading the weights.
         size = max(len(images), len(TURNS))
-        scored = {}
+        scored: dict[int, Any] = {}
         for _, alike in groupby(sorted(chain(*images), key=_shape), key=_shape):
             while batch := list(islice(alike, size)):
                 samples = self.module.test_step(as_batch(*batch))

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mmengine.registry import init_default_scope
 from PIL import Image
 
 from mmswin import SwinTransformer, SwinTransformerV2
@@ -16,6 +17,7 @@ from mmswin.explain.attention import figure
 from mmswin.explain.attention.weights import attention_at
 from mmswin.ops import SMALL_MAP_RULES
 from mmswin.runs.config import load_config
+from mmswin.runs.trained import build_model
 from tests.equivariant.helpers import small_swin
 from tests.helpers import SMALL, randomise
 
@@ -36,7 +38,7 @@ def views_of(cli, config, checkpoint, image, x, y, *flags):
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    monkeypatch.setattr(figure, "draw", lambda *_: None)
+    monkeypatch.setattr(figure, "draw_windows", lambda *_: None)
 
 
 def mmdets_attention(checkpoint, image, x, y):
@@ -192,6 +194,39 @@ def test_a_classifiers_crop_is_followed_and_drawn(cli, weights, classifier):
     assert "Choose X from 56 to 135 and Y from 8 to 87" in cli(
         "attention", *command, "--at", "55,10", fails=True
     )
+
+
+@pytest.mark.parametrize(("group", "kind"), [("d4", "coupled"), ("d6", "irrepwise")])
+def test_the_vits_weights_are_those_that_it_uses(cli, monkeypatch, group, kind):
+    pytest.importorskip("mmpretrain")
+    cfg = load_config(f"vit-{group}_patternnet-256x256")
+    cfg.model.backbone.update(attention=kind, depth=2, patch_size=32)
+    cfg.dump("vit.py")
+    init_default_scope("mmpretrain")
+    model = build_model(cfg)
+    meta = {"dataset_meta": {"classes": [*map(str, range(38))]}}
+    torch.save({"state_dict": randomise(model).state_dict(), "meta": meta}, "vit.pth")
+    pixels = noise("a.png", 256, 256)
+    Image.fromarray(pixels.repeat(2, 0).repeat(2, 1)).save("a.png")  # the pipeline halves it
+    used, attend = [], F.scaled_dot_product_attention
+
+    def noting(query, key, value):
+        used.append(attend(query, key, torch.eye(key.shape[2]).expand(*key.shape[:3], -1))[0])
+        return attend(query, key, value)
+
+    monkeypatch.setattr(F, "scaled_dot_product_attention", noting)
+    views = views_of(cli, "vit.py", "vit.pth", "a.png", 300, 140)
+    assert Path("a.300-140.attention.png").is_file()
+
+    places = 0.5 + torch.cartesian_prod(*2 * [torch.arange(256.0)]).T.reshape(1, 2, 256, 256)
+    centres = 2 * model.backbone.grid(places)[0].mean(1)
+    patch = int((centres - torch.tensor([140.5, 300.5])).norm(dim=1).argmin())
+    for view, heads in zip(views, torch.cat(used).chunk(2), strict=True):
+        np.testing.assert_allclose([view["centres_y"], view["centres_x"]], centres.T, atol=0.01)
+        assert view["patch"] == patch
+        for name, token in (("weights", 1 + patch), ("class_weights", 0)):
+            assert np.ptp(view[name]) > 1e-3
+            np.testing.assert_allclose(view[name], heads.mean(0)[token, 1:], atol=1e-5)
 
 
 def test_refusals(cli, weights):

@@ -34,6 +34,14 @@ class EquivariantAttention(nn.Module):
         self._components_together = [sum(dims)] if kind == "coupled" else dims
 
     def forward(self, x: Tensor) -> Tensor:
+        results: list[Tensor] = []
+        for (query, key, value), widths in self.project(x):
+            attended = F.scaled_dot_product_attention(query, key, value)
+            results += attended.transpose(1, 2).split(widths, dim=-1)
+        return self.proj(torch.cat([each.flatten(2) for each in results], dim=-1))
+
+    def project(self, x: Tensor) -> list[tuple[tuple[Tensor, ...], list[int]]]:
+        """For each set of heads: queries, keys and values, and the widths of a head's parts."""
         components = [
             component.unflatten(-1, (3, self.num_heads, size // self.num_heads))
             for component, size in zip(
@@ -42,14 +50,12 @@ class EquivariantAttention(nn.Module):
                 strict=True,
             )
         ]
-        results: list[Tensor] = []
+        sets = []
         for count in self._components_together:
-            together = components[len(results) : len(results) + count]
+            together, components = components[:count], components[count:]
             joined = torch.cat(together, dim=-1) if count > 1 else together[0]
-            query, key, value = joined.permute(2, 0, 3, 1, 4).unbind()
-            attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2)
-            results += attended.split([each.shape[-1] for each in together], dim=-1)
-        return self.proj(torch.cat([each.flatten(2) for each in results], dim=-1))
+            sets.append((joined.permute(2, 0, 3, 1, 4).unbind(), [t.shape[-1] for t in together]))
+        return sets
 
     def extra_repr(self) -> str:
         return f"{self.kind}, heads={self.num_heads}"

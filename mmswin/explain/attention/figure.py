@@ -1,4 +1,4 @@
-"""The picture of a pixel's attention: the image, and a close view of each stage's two windows."""
+"""The picture of a pixel's attention: the image, and each stage's two windows or each block."""
 
 import itertools
 import math
@@ -12,8 +12,9 @@ from matplotlib.collections import PatchCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Ellipse, Patch, Rectangle
 
+from mmswin.explain.attention.patches import PatchView
 from mmswin.explain.attention.views import View
 from mmswin.inference.fonts import with_font
 from mmswin.inference.grid import Window
@@ -26,17 +27,10 @@ _PANEL_INCHES = 2.8
 _WINDOWS_ACROSS = 2.4
 
 
-def draw(raster: Raster, x: int, y: int, views: list[View], file: Path) -> None:
+def draw_windows(raster: Raster, x: int, y: int, views: list[View], file: Path) -> None:
     stages = [list(alike) for _, alike in itertools.groupby(views, lambda view: view.stage)]
-    figure = Figure((_PANEL_INCHES * (max(len(stages), 2) + 1.6), _PANEL_INCHES * 2.6), dpi=100)
-    cells = figure.add_gridspec(2, len(stages) + 1, width_ratios=[1.6] + [1] * len(stages))
-    cells.update(left=0.04, right=0.99, top=0.91, bottom=0.14, wspace=0.22, hspace=0.3)
     point = np.array([y + 0.5, x + 0.5])
-
-    whole = figure.add_subplot(cells[:, 0])
-    _show(whole, raster, point, np.zeros(2), np.array(raster.grid.size), in_colour=True)
-    title, font = with_font(f"{raster.origin.name[-40:]} at {x},{y}")
-    whole.set_title(title, fontproperties=FontProperties(fname=font, size=11), parse_math=False)
+    figure, cells = _frame(raster, point, len(stages), "heads and blocks")
     for column, alike in enumerate(stages, start=1):
         low, high = _surroundings(alike, point)
         for row, view in enumerate(alike):
@@ -54,12 +48,46 @@ def draw(raster: Raster, x: int, y: int, views: list[View], file: Path) -> None:
         Patch(facecolor="white", edgecolor="grey", hatch="///", label="padding"),
     ]
     figure.legend(handles=keys, loc="center", bbox_to_anchor=(0.25, 0.05), ncols=3, frameon=False)
+    figure.savefig(file)
+
+
+def draw_patches(raster: Raster, x: int, y: int, views: list[PatchView], file: Path) -> None:
+    point = np.array([y + 0.5, x + 0.5])
+    figure, cells = _frame(raster, point, len(views), "heads")
+    for column, view in enumerate(views, start=1):
+        low, high = view.centres.min(0) - view.spacing / 2, view.centres.max(0) + view.spacing / 2
+        rows = {"the patch": view.weights, "the class token": view.class_weights}
+        for row, (token, weights) in enumerate(rows.items()):
+            panel = figure.add_subplot(cells[row, column])
+            _show(panel, raster, point, low, high, in_colour=False)
+            shapes = [_patch_shape(view, centre) for centre in view.centres]
+            colours = _HEAT(weights / (weights.max() or 1), alpha=0.65)
+            panel.add_collection(PatchCollection(shapes, facecolors=colours, antialiaseds=False))
+            panel.set_title(f"Block {column}, from {token}\npeak {weights.max():.1%}", fontsize=10)
+    figure.savefig(file)
+
+
+def _patch_shape(view: PatchView, centre: np.ndarray) -> Patch:
+    if view.is_square:
+        return Rectangle(tuple((centre - view.spacing / 2)[::-1]), *view.spacing[::-1])
+    return Ellipse(tuple(centre[::-1]), *view.spacing[::-1])
+
+
+def _frame(raster: Raster, point: np.ndarray, columns: int, averaged: str) -> tuple[Figure, Any]:
+    """The whole image and the colour bar, beside two rows of empty cells from column 1 on."""
+    figure = Figure((_PANEL_INCHES * (max(columns, 2) + 1.6), _PANEL_INCHES * 2.6), dpi=100)
+    cells = figure.add_gridspec(2, columns + 1, width_ratios=[1.6] + [1] * columns)
+    cells.update(left=0.04, right=0.99, top=0.91, bottom=0.14, wspace=0.22, hspace=0.3)
+    whole = figure.add_subplot(cells[:, 0])
+    _show(whole, raster, point, np.zeros(2), np.array(raster.grid.size), in_colour=True)
+    title, font = with_font(f"{raster.origin.name[-40:]} at {int(point[1])},{int(point[0])}")
+    whole.set_title(title, fontproperties=FontProperties(fname=font, size=11), parse_math=False)
     scale = figure.colorbar(
         ScalarMappable(cmap=_HEAT), figure.add_axes((0.56, 0.06, 0.38, 0.018)), location="bottom"
     )
     scale.set_ticks([0, 1], labels=["0", "peak"])
-    scale.set_label("weight, as the mean of heads and blocks", labelpad=-8)
-    figure.savefig(file)
+    scale.set_label(f"weight, as the mean of {averaged}", labelpad=-8)
+    return figure, cells
 
 
 def _surroundings(alike: list[View], point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -65,8 +65,8 @@ def require_known_windows(backbone: nn.Module) -> None:
     name = type(backbone).__name__
     is_built_in = name == "SwinTransformer" and not isinstance(backbone, SwinTransformer)
     raise ConfigError(
-        "Attention is drawn on the windows of mmswin's Swins (V1, V2 and equivariant) with their "
-        f"own blocks, and this model's backbone is {type(backbone).__module__}.{name}."
+        "Attention is drawn for mmswin's Swins (V1, V2 and equivariant) with their own blocks, and "
+        f"its equivariant ViT. This model's backbone is {type(backbone).__module__}.{name}."
         + is_built_in
         * " For mmdet's or mmseg's, add --cfg-options model.backbone.type=mmswin.SwinTransformer."
     )
