@@ -110,6 +110,8 @@ def find_swin(
 
     buffers = {key: ours.pop(key) for key in list(ours) if key.endswith(DERIVED)}
     head = {key: ours.pop(key) for key in list(ours) if key.startswith("head.")}
+    if "head.weight" not in head:  # a bias alone is no classifier
+        others, head = others | head, {}
     norm = {leaf: ours.pop(f"norm.{leaf}") for leaf in ("weight", "bias") if f"norm.{leaf}" in ours}
     grid = _flatten_positions(ours)
     architecture = _architecture(ours, layout, version, described)

@@ -25,6 +25,14 @@ def test_the_printed_config_reproduces_the_model(tmp_path, cli, version):
     assert_all_close(built_from(text)(image(96, 160)), twin.features(image(96, 160)))
 
 
+def test_a_heads_bias_alone_is_no_classifier(tmp_path, cli):
+    state = torchvision_swin(1).model.state_dict()
+    del state["head.weight"]
+    text = cli("inspect", save(state, tmp_path / "a.pth"))
+    assert "backbone without a head" in text
+    assert "other modules: head" in text
+
+
 @torch.no_grad()
 def test_one_of_two_backbones(tmp_path, cli):
     source = ours(out_indices=(1, 3))
