@@ -106,6 +106,12 @@ def test_scenes_of_one_survey_keep_their_scale(plan):
     assert seen(plan("--data", "d", "--val-fraction", 0, "--zoom", 0.5)[0]) == [24] * 4
 
 
+def test_an_image_that_would_shrink_to_nothing_is_named(cli):
+    images = [(900, 600, [(1, 300)])] * 5 + [(1, 1500, [])]
+    output = cli("train", "--data", write_objects(Path("d"), images), "--dry-run", fails=True)
+    assert "5.png is 1x1500 pixels" in output
+
+
 def test_tiny_objects_are_enlarged(plan):
     cfg, _ = plan("--data", write_objects(Path("d"), [(300, 300, [(1, 8)])] * 2))
     assert seen(cfg) == [16]

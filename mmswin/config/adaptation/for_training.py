@@ -66,9 +66,11 @@ def adapt(
             recipe.fit_sizes(cfg, dataset)
         if options.zoom:
             sizes.zoom(cfg, options.zoom)
-        (sizes.give_one_size if dataset.task == Task.CLASSIFICATION else sizes.describe)(
-            cfg, dataset
-        )
+        if dataset.task == Task.CLASSIFICATION:
+            sizes.give_one_size(cfg, dataset)
+        else:
+            sizes.require_no_slivers(cfg, dataset)
+            sizes.describe(cfg, dataset)
         if fitting:
             recipe.fit_large_images(cfg, dataset)
         tuning.apply(cfg, options, findings, is_recipe=bool(fitting))

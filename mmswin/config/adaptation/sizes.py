@@ -7,8 +7,9 @@ from mmengine.config import Config
 
 from mmswin.config import parts
 from mmswin.data.dataset import Dataset
-from mmswin.errors import ArgumentError
+from mmswin.errors import ArgumentError, DataError
 from mmswin.settings import Settings, kind, nested_dicts
+from mmswin.wording import shown
 
 _RESIZES = ("Resize", "RandomResize", "RandomChoiceResize", "FixShapeResize", "ResizeShortestEdge")
 _SIZE_KEYS = ("scale", "scales", "max_size", "width", "height")
@@ -71,6 +72,16 @@ def describe(cfg: Config, dataset: Dataset) -> None:
     if any(kind(step) == "Resize" and step.get("keep_ratio") for step in parts.test_pipeline(cfg)):
         story = "a typical {}x{} becomes {}x{}".format(*typical, *tested_size(cfg, typical))
         dataset.findings.decide("Size", f"{story} (--zoom)")
+
+
+def require_no_slivers(cfg: Config, dataset: Dataset) -> None:
+    """OpenCV would stop the run, without naming the file."""
+    for size, file in {sample.header[:2]: sample.file for sample in dataset.samples}.items():
+        if min(size) * max(tested_size(cfg, size)) < max(size):
+            raise DataError(
+                f"{shown(dataset.root / file)} is {size[0]}x{size[1]} pixels, and resizing would "
+                "leave less than one on its short side. Remove it, or raise --zoom."
+            )
 
 
 def has_one_size(cfg: Config) -> bool:
