@@ -1,13 +1,15 @@
-"""Giving a test pipeline the one image reader that predicting and testing share."""
+"""Giving a config's pipelines the readers of images and labels that all commands share."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from mmswin.config import parts
 from mmswin.data.bands import AUTO
-from mmswin.settings import Settings, kind
+from mmswin.data.masks import IGNORED_LABEL
+from mmswin.settings import Settings, kind, nested, nested_dicts
 
 OURS, STOCK = "mmswin.LoadImage", "LoadImageFromFile"
+_VISIBLE = "mmswin.LoadVisibleAnnotations"
 # With other values, the stock reader does something that ours does not.
 _STOCK_DEFAULTS = {
     "color_type": "color",
@@ -48,6 +50,24 @@ def use_own_reader(cfg: Any, knows_scale: bool) -> None:
 def set_reader(cfg: Any, step: Mapping[str, Any]) -> None:
     for pipeline in _pipelines(cfg):
         pipeline[0] = dict(step)
+
+
+def ignore_gaps(cfg: Any) -> None:
+    """Make the toolboxes' own loaders of labels ignore what lies where an image has no data."""
+    if cfg.get("default_scope") not in ("mmdet", "mmseg"):
+        return
+    for split in parts.SPLITS:
+        is_train = split == "train"
+        holders = [cfg.get(f"{split}_dataloader"), is_train and cfg.get("custom_hooks")]
+        judges = nested_dicts(cfg.get("model" if is_train else f"{split}_evaluator"))
+        ignored = next(
+            (each["ignore_index"] for each in judges if each.get("ignore_index") is not None),
+            IGNORED_LABEL,
+        )
+        for steps in [each for each in nested(holders) if isinstance(each, list)]:
+            for index, step in enumerate(steps):
+                if isinstance(step, dict) and kind(step) == "LoadAnnotations":
+                    steps[index] = {"type": _VISIBLE, "loader": step, "ignore_index": ignored}
 
 
 def _pipelines(cfg: Any) -> list[list[Settings]]:

@@ -30,9 +30,11 @@ def used_bands(header: Header, bands: Sequence[int] | None) -> list[int]:
     return list(range(header.bands + header.has_alpha - header.marks.ends_in_alpha))
 
 
-def read_gaps(path: str | Path, bands: Sequence[int] | None = None) -> np.ndarray | None:
+def read_gaps(
+    path: str | Path, bands: Sequence[int] | None = None, header: Header | None = None
+) -> np.ndarray | None:
     """A file that cannot have any is not decoded."""
-    if not any((header := read_header(path)).marks):
+    if not any((header := header or read_header(path)).marks):
         return None
     pixels, masked = read_pixels(path, header), read_masked(path, header)
     return find_gaps(pixels, header.marks, used_bands(header, bands), masked)

@@ -5,13 +5,17 @@ from typing import Any
 
 import cv2
 import numpy as np
+from mmengine.dataset import Compose
 
 from mmswin.data.bands import BandReader, read_gaps
 from mmswin.data.files import IMAGE_SUFFIXES
 from mmswin.data.images import read_header
 from mmswin.data.masks import IGNORED_LABEL, MaskCoding, Value
+from mmswin.data.no_data import lies_in_gaps
 from mmswin.data.painting import paint
+from mmswin.errors import DataError
 from mmswin.registry import TRANSFORMS
+from mmswin.settings import Settings
 
 _GAPS = "gaps"  # at the size of the file, whatever later steps do to the image
 
@@ -73,9 +77,46 @@ class LoadMaskAnnotations:
         return results
 
 
+@TRANSFORMS.register_module()
+class LoadVisibleAnnotations:
+    """A toolbox's ``LoadAnnotations``, whose labels are ignored where the image has no data.
+
+    Args:
+        loader: That step.
+        ignore_index: The label that marks an ignored pixel.
+    """
+
+    def __init__(self, loader: Settings, ignore_index: int = IGNORED_LABEL) -> None:
+        self._load = Compose([loader])
+        self._ignored = np.array(ignore_index, np.min_scalar_type(ignore_index))
+
+    def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
+        results = self._load(results)
+        try:
+            gaps = _gaps_of(results)
+        except DataError:  # the config's own reader took the file, as from a remote store
+            return results
+        if gaps is None:
+            return results
+        if (labels := results.get("gt_seg_map")) is not None:
+            size = labels.shape[1::-1]
+            hidden = cv2.resize(gaps.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
+            results["gt_seg_map"] = np.where(hidden, self._ignored, labels)
+        if (boxes := results.get("gt_bboxes")) is not None and boxes.shape[-1] == 4:
+            corners = getattr(boxes, "tensor", boxes).tolist()
+            is_unseen = np.array([lies_in_gaps(box, gaps) for box in corners], bool)
+            results["gt_ignore_flags"] = results["gt_ignore_flags"] | is_unseen
+        return results
+
+
 def _gaps_of(results: dict[str, Any]) -> np.ndarray | None:
     """Another reader than ours does not say where they are."""
     if _GAPS in results:
         return results.pop(_GAPS)
     path = str(results.get("img_path"))
-    return read_gaps(path) if "img" in results and path.lower().endswith(IMAGE_SUFFIXES) else None
+    if "img" not in results or not path.lower().endswith(IMAGE_SUFFIXES):
+        return None
+    header, channels = read_header(path), np.atleast_3d(results["img"]).shape[2]
+    # A reader that keeps the alpha takes it for a band, such as infrared.
+    keeps_alpha = channels == header.bands + header.has_alpha and channels != 3
+    return read_gaps(path, range(1, channels + 1) if keeps_alpha else None, header)

@@ -1,5 +1,6 @@
 """mmengine's runner, with a console that shows progress and mistakes instead of pages of set-up."""
 
+import copy
 import itertools
 import logging
 import sys
@@ -19,6 +20,7 @@ from mmengine.runner import Runner
 from torch import nn
 
 from mmswin.checkpoint.strict import unwrapped
+from mmswin.config import readers
 from mmswin.errors import MMSwinError, RunError, as_config_error, is_full_disk, require_space
 from mmswin.files import make_folder
 from mmswin.ops import tf32
@@ -115,7 +117,7 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
     preflight.require_composing_constructor(cfg)
     make_folder(cfg.work_dir, "--work-dir")
     with as_config_error(f"Cannot build {cfg.filename}"):
-        runner = RUNNERS.build(cfg) if "runner_type" in cfg else _QuietRunner.from_cfg(cfg)
+        runner = _runner_without_gaps(cfg)
     preflight.require_widths(cfg, unwrapped(runner.model))
     accelerate_as_configured(runner.model, cfg)
     for split in splits:
@@ -124,6 +126,14 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
     if "train" in splits:
         runner.register_hook(BatchRecordHook())
         runner.register_hook(distributed.SameStatisticsHook())
+    return runner
+
+
+def _runner_without_gaps(cfg: Config) -> Runner:
+    """The config that it saves keeps the stock steps, so that the toolboxes alone can open it."""
+    readers.ignore_gaps(changed := copy.deepcopy(cfg))
+    runner = RUNNERS.build(changed) if "runner_type" in cfg else _QuietRunner.from_cfg(changed)
+    runner.cfg = copy.deepcopy(cfg)
     return runner
 
 
