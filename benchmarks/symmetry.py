@@ -2,8 +2,8 @@
 
     python benchmarks/symmetry.py --eurosat EuroSAT_RGB --isbi ISBI/train --nwpu NWPU
 
-Every run is `mmswin train --data` with its fine-tuning recipe, and nothing is tuned. Finished runs
-are kept, so the same command resumes. It uses one thread; start it several times to use more cores.
+Every run is `mmswin train --data` with its fine-tuning recipe. Finished runs are kept, so the same
+command resumes. It uses one thread; start it several times to use more cores.
 """
 
 import argparse
@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 
 import torch
 from filelock import Timeout
-from mmengine.config import Config
 from records import Result, mean_and_deviation, recorded
 from symmetry_sets import ISBI, NWPU, EuroSAT, Sample, turned
 
@@ -27,7 +26,8 @@ from mmswin.bench.timing import time_in_turns
 
 SETS: dict[str, Any] = {"eurosat": EuroSAT, "isbi": ISBI, "nwpu": NWPU}
 TITLES = {"eurosat": "EuroSAT, top-1", "isbi": "ISBI, mIoU", "nwpu": "NWPU, box AP"}
-STUDENT_TIMES = 4  # a student's steps, over its teacher's
+# One block a stage: from scratch, a whole Swin-T learns next to nothing in a run this short.
+STUDENT = {"arch": None, "depths": (1, 1, 1, 1), "embed_dims": 96, "num_heads": (3, 6, 12, 24)}
 _IN_ONE_PROCESS = {
     f"{split}_dataloader.{key}": value
     for split in ("train", "val", "test")
@@ -45,6 +45,7 @@ ARMS = {
     "plain": Arm("Plain", "plain"),
     "augmented": Arm("`--augment turns`", "augmented"),
     "averaged": Arm("and `--tta turns`", "augmented", "turns"),
+    "canonical": Arm("or `--tta canonical`", "augmented", "canonical"),
     "lifted": Arm("Lifted to D4", "lifted"),
     "student": Arm("D4 student", "student"),
     "control": Arm("Ordinary student", "control"),
@@ -58,8 +59,8 @@ def model_options(data: str, model: str) -> dict[str, Any]:
     backbone: dict[str, Any] = {"type": "mmswin.EquivariantSwin", "group": "D4"}
     options: dict[str, Any] = {}
     first = 96  # the first map's channels
-    if model == "control":  # about as fast as the D4 Swin of Swin-T's width
-        backbone, first = {"arch": None, "embed_dims": 64, "num_heads": (2, 4, 8, 16)}, 64
+    if model == "control":  # at least as fast as the D4 student
+        backbone, first = {"embed_dims": 64, "num_heads": (2, 4, 8, 16)}, 64
     elif data == "isbi":  # the heads are equivariant too, and take every orientation
         first *= 8 if model == "lifted" else 1
         options["model.type"] = "mmswin.EquivariantEncoderDecoder"
@@ -71,11 +72,16 @@ def model_options(data: str, model: str) -> dict[str, Any]:
         first //= 1 if model == "lifted" else 8
     if model == "lifted":
         backbone["lift"] = True
-    else:  # from scratch, at a rate of about 1e-3
-        options["optim_wrapper.paramwise_cfg.backbone_lr_mult"] = 0.5
+    else:  # at a rate of about 5e-4
+        backbone = STUDENT | backbone
+        options["optim_wrapper.paramwise_cfg.backbone_lr_mult"] = 0.25
     widths = [first << stage for stage in range(4)]
-    reader = {"eurosat": "head", "isbi": "decode_head", "nwpu": "neck"}[data]
-    options[f"model.{reader}.in_channels"] = widths[-1] if data == "eurosat" else widths
+    if data != "eurosat":
+        options[f"model.{'decode_head' if data == 'isbi' else 'neck'}.in_channels"] = widths
+    elif model != "lifted":  # a batch norm before the classifier speeds up a student's start
+        neck = {"type": "LinearNeck", "gap_dim": 2, "in_channels": widths[-1], "out_channels": 96}
+        options |= {f"model.neck.{key}": value for key, value in neck.items()}
+        options["model.head.in_channels"] = 96
     return options | {f"model.backbone.{key}": value for key, value in backbone.items()}
 
 
@@ -89,6 +95,7 @@ class Study:
         self.unlabelled, self.test = unlabelled[: options.unlabelled], test[: options.test_images]
         self.flags = {"steps": options.steps, "crop": options.crop, "zoom": options.zoom}
         self.settings = {**self.flags, "images": [*map(len, (self.train, self.test))]}
+        self.teaching = {"unlabelled": len(self.unlabelled), "student_steps": options.student_steps}
 
     def row(self, arm: Arm, seeds: Sequence[int]) -> list[str]:
         trainings = [self.trained(arm.model, seed) for seed in seeds]
@@ -106,8 +113,8 @@ class Study:
         def run() -> Result:
             flags: dict[str, Any] = dict(self.flags)
             if is_student:
-                steps = STUDENT_TIMES * self.trained("augmented", seed)["steps"]
-                flags |= {"weights": "none", "steps": steps}
+                self.trained("augmented", seed)
+                flags |= {"weights": "none", "steps": self.teaching["student_steps"]}
                 name = f"taught_{len(self.unlabelled)}_{seed}"
                 data = self._folder(name, partial(self._taught, seed))
             else:
@@ -123,11 +130,9 @@ class Study:
                 cfg_options=_IN_ONE_PROCESS | changes,
                 **flags,
             )
-            (saved,) = folder.glob("*_finetune.py")
-            steps = Config.fromfile(saved).train_cfg.max_iters
-            return {"training_seconds": time.process_time() - start, "steps": steps}
+            return {"training_seconds": time.process_time() - start}
 
-        settings = self.settings | ({"unlabelled": len(self.unlabelled)} if is_student else {})
+        settings = self.settings | (self.teaching if is_student else {})
         return recorded(self.out / f"{folder.name}.json", settings, run)
 
     def tested(self, arm: Arm, seed: int) -> Result:
@@ -169,6 +174,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("work_dirs/symmetry"))
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--student-steps", type=int, default=1000)
     for flag, kind in (("--steps", int), ("--crop", int), ("--zoom", float)):
         parser.add_argument(flag, type=kind, help="as for mmswin train")
     for flag in ("--train-images", "--test-images", "--unlabelled"):

@@ -27,9 +27,10 @@ Device = Annotated[
 Tta = Annotated[
     str | None,
     typer.Option(
-        metavar="[turns]",
+        metavar="[turns|canonical]",
         help="By itself: merge several scales and flips. `turns`: merge the eight quarter turns "
-        "and flips, so that results turn exactly as the image does.",
+        "and flips, so that results turn exactly as the image does. `canonical`: as exact, from "
+        "one of the eight.",
     ),
 ]
 Tile = Annotated[

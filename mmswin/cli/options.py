@@ -50,7 +50,7 @@ LocalRankOption = Annotated[int, typer.Option("--local-rank", "--local_rank", hi
 
 _CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt")
 _DTYPE = re.compile(r"auto|half|b?f(loat|p)?\d+")  # wrong ones too, so that they are named
-_TURNS = re.compile(r"turns?", re.IGNORECASE)
+_TURNS = re.compile(r"turns?|canonical", re.IGNORECASE)
 
 
 def spell_out(arguments: Sequence[str]) -> list[str]:

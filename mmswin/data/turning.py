@@ -1,4 +1,4 @@
-"""The transforms behind ``--augment turns`` and ``--tta turns``."""
+"""The transforms behind ``--augment turns``, ``--tta turns`` and ``--tta canonical``."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,14 +1,16 @@
 """Making any model equivariant, by merging its answers for the eight turns of an image.
 
 An image and its turned copy have the same eight views. So whatever resizing, padding and the model
-do to each, the answers turn with the image, as long as merging favours no view.
+do to each, the answers turn with the image, as long as merging favours no view. That also holds
+for the views that any rule picks by their pixels: frame averaging (Puny et al. 2022).
 """
 
 import zlib
 from collections.abc import Sequence
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from mmengine.model import BaseTTAModel
 from mmengine.structures import PixelData
@@ -32,21 +34,51 @@ def as_batch(*views: Turned) -> dict[str, list[Any]]:
     return {"inputs": [v.inputs for v in views], "data_samples": [v.sample for v in views]}
 
 
-def views_by_image(data: dict[str, Any]) -> list[list[Turned]]:
-    """Each image's views, in an order that only their pixels decide.
+class Image(NamedTuple):
+    sample: Any  # the upright view's, which has the labels and the image's own size
+    views: list[Turned]
 
-    Sums then round alike, and equal scores rank alike, for an image and its turned copy.
+
+class TurnedModel(BaseTTAModel):
+    """Runs a model on all eight views, or on the ``canonical`` one alone."""
+
+    def __init__(self, module: Any, data_preprocessor: Any = None, canonical: bool = False) -> None:
+        super().__init__(module, data_preprocessor)
+        self.canonical = canonical
+
+    def merge_preds(self, data_samples_list: Any) -> list[Any]:
+        raise NotImplementedError("Views are merged before they are predictions. Call test_step.")
+
+    def images_in(self, data: dict[str, Any]) -> list[Image]:
+        """Each one's views come in an order that only their pixels decide.
+
+        Sums then round alike, and equal scores rank alike, for an image and its turned copy.
+        """
+        images = []
+        by_image = (zip(*data[key], strict=True) for key in ("inputs", "data_samples"))
+        for inputs, samples in zip(*by_image, strict=True):
+            views = list(map(Turned, TURNS, inputs, samples))
+            chosen = _canonical(views) if self.canonical else views
+            images.append(Image(samples[0], sorted(chosen, key=_checksum)))
+        return images
+
+
+def _canonical(views: Sequence[Turned]) -> list[Turned]:
+    """The view that is brightest toward the bottom, and then the right; several if they tie.
+
+    Unlike a checksum, this rarely changes its choice for a little noise.
     """
-    inputs, samples = (zip(*data[key], strict=True) for key in ("inputs", "data_samples"))
-    return [
-        sorted(map(Turned, TURNS, *image), key=_checksum)
-        for image in zip(inputs, samples, strict=True)
-    ]
+    scores = []
+    for view in views:
+        pixels = view.inputs.contiguous().numpy(force=True)
+        rows, columns = (pixels.mean(axis=(0, across), dtype=np.float64) for across in (2, 1))
+        scores.append(2 * _tilt(rows) + _tilt(columns))
+    # NaN compares as a tie.
+    return [view for view, score in zip(views, scores, strict=True) if not score < np.max(scores)]
 
 
-def upright_sample(views: Sequence[Turned]) -> Any:
-    """The one that has the labels and the image's own size."""
-    return next(view.sample for view in views if view.turn == TURNS[0])
+def _tilt(profile: np.ndarray) -> float:
+    return float(np.mean(profile * np.linspace(-1, 1, len(profile))))
 
 
 def _checksum(view: Turned) -> int:
@@ -57,43 +89,32 @@ def _shape(view: Turned) -> torch.Size:
     return view.inputs.shape
 
 
-class TurnedClassifier(BaseTTAModel):
-    """The mean of the eight views' scores."""
+class TurnedClassifier(TurnedModel):
+    """The mean of the views' scores."""
 
     def test_step(self, data: dict[str, Any]) -> list[Any]:
-        images = views_by_image(data)
+        images = self.images_in(data)
         # Views share batches: one small image alone would spend its time reading the weights.
-        size = max(len(images), len(TURNS))
-        scored: dict[int, Any] = {}
-        for _, alike in groupby(sorted(chain(*images), key=_shape), key=_shape):
+        views, size = [view for image in images for view in image.views], max(len(images), 8)
+        scores = {}
+        for _, alike in groupby(sorted(views, key=_shape), key=_shape):
             while batch := list(islice(alike, size)):
-                samples = self.module.test_step(as_batch(*batch))
-                scored.update(zip(map(id, batch), samples, strict=True))
-        return self.merge_preds(
-            [[view._replace(sample=scored[id(view)]) for view in views] for views in images]
-        )
-
-    def merge_preds(self, data_samples_list: Any) -> list[Any]:
-        return [self._merged(views) for views in data_samples_list]
-
-    def _merged(self, views: Sequence[Turned]) -> Any:
-        result = upright_sample(views)
-        _require_output(self.module, result, "pred_score")
-        result.pop("pred_label", None)  # it is of one view
-        result.pred_score = torch.stack([v.sample.pred_score for v in views]).float().mean(dim=0)
-        return result
+                for view, found in zip(batch, self.module.test_step(as_batch(*batch)), strict=True):
+                    _require_output(self.module, found, "pred_score")
+                    scores[id(view)] = found.pred_score.float()
+        for sample, views in images:
+            sample.pop("pred_label", None)  # it is of one view
+            sample.pred_score = torch.stack([scores[id(view)] for view in views]).mean(dim=0)
+        return [image.sample for image in images]
 
 
-class TurnedSegmentor(BaseTTAModel):
-    """The mean of the eight views' probabilities."""
+class TurnedSegmentor(TurnedModel):
+    """The mean of the views' probabilities."""
 
     def test_step(self, data: dict[str, Any]) -> list[Any]:
-        return [self._predict(views) for views in views_by_image(data)]
+        return [self._predict(*image) for image in self.images_in(data)]
 
-    def merge_preds(self, data_samples_list: Any) -> list[Any]:
-        raise NotImplementedError("Views are added up one at a time. Call test_step.")
-
-    def _predict(self, views: Sequence[Turned]) -> Any:
+    def _predict(self, result: Any, views: Sequence[Turned]) -> Any:
         first, *others = views
         mean = self._probabilities(first).contiguous()
         for view in others:
@@ -104,7 +125,6 @@ class TurnedSegmentor(BaseTTAModel):
         else:
             labels = mean.max(dim=0, keepdim=True).indices  # many times faster than argmax
             logits = mean.clamp_(min=torch.finfo(mean.dtype).tiny).log_()
-        result = upright_sample(views)
         result.seg_logits, result.pred_sem_seg = PixelData(data=logits), PixelData(data=labels)
         return result
 
@@ -119,6 +139,6 @@ class TurnedSegmentor(BaseTTAModel):
 def _require_output(model: Any, sample: Any, name: str) -> None:
     if name not in sample:
         raise ConfigError(
-            f"--tta turns averages a model's {name}, and {type(model).__name__} gives none. "
+            f"This --tta needs a model's {name}, and {type(model).__name__} gives none. "
             "Leave out --tta."
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from mmswin.config.adaptation.options import AdaptOptions
+from mmswin.config.adaptation.turns import TTA_MODES
 from mmswin.data.options import ReadOptions
 from mmswin.errors import ArgumentError
 from mmswin.settings import Settings
@@ -23,6 +24,7 @@ class PredictOptions:
         tile_overlap: The least that a tile shares with the next, as a fraction of its side.
         tta: As in ``test``. True merges several scales and flips. ``'turns'`` merges the eight
             quarter turns and flips, so that the result turns exactly as the image does.
+            ``'canonical'`` does that with one of the eight, which the pixels choose.
         amp: Mixed precision: True, ``'float16'`` or ``'bfloat16'``.
         bands: The bands to use, counted from 1. Default: those of the training data.
         value_range: The values of a deep image that become 0 and 255. Default: those of the
@@ -53,8 +55,10 @@ class PredictOptions:
             raise ArgumentError(f"--tile takes a whole number of pixels; got {self.tile!r}.")
         if self.tile == 0 and self.tile_scale is not None:
             raise ArgumentError("--tile 0 takes each image whole. Leave out --tile-scale.")
-        if self.tta not in (None, True, False, "turns"):
-            raise ArgumentError(f"--tta takes 'turns', or is just on or off; got {self.tta!r}.")
+        if self.tta not in (None, True, False, *TTA_MODES):
+            raise ArgumentError(
+                f"--tta takes 'turns' or 'canonical', or is just on or off; got {self.tta!r}."
+            )
         self.reader_arguments()
 
     def reader_arguments(self) -> Settings:

@@ -54,7 +54,8 @@ class Predictor:
         self.trained, self.task, self.module = trained, trained.task, trained.module
         self._device = next(self.module.parameters()).device
         cfg, self._tta = trained.cfg, options.tta
-        self._turns = TURNS if self._tta == "turns" else TURNS[:1]
+        self._is_turned = self._tta in turns.TTA_MODES
+        self._turns = TURNS if self._is_turned else TURNS[:1]
         trained.require_classes()
         if not parts.reads_files(cfg):
             first = next(map(kind, parts.test_pipeline(cfg)), "nothing")
@@ -69,8 +70,10 @@ class Predictor:
         ):
             self.pipeline = self._views = Pipeline(parts.test_pipeline(cfg), reading)
             self._model = self.module
-            if self._tta == "turns":
-                self._model = MODELS.build({**turns.averager(cfg), "module": self.module})
+            if self._is_turned:
+                self._model = MODELS.build(
+                    {**turns.averager(cfg, self._tta), "module": self.module}
+                )
             elif self._tta:
                 views.complete(cfg := copy.deepcopy(cfg))
                 self._views = Pipeline(cfg.tta_pipeline)
@@ -164,7 +167,7 @@ class Predictor:
     ) -> Size | None:
         """The size at which to ask for results that would not fit in memory at their own."""
         pixels, seen = math.prod(size), tuple(views[0]["inputs"].shape[1:])
-        if self._tta == "turns":  # a size that turns with the image, as a padded one need not
+        if self._is_turned:  # a size that turns with the image, as a padded one need not
             seen = _with_area(size, max(view["inputs"][0].numel() for view in views))
         if self.draws_masks:
             limits = [each.get("max_per_img") for each in nested_dicts(self.module.test_cfg)]
@@ -173,7 +176,7 @@ class Predictor:
                 return _with_area(size, affordable)
         elif self.task == SEGMENTATION:
             logits = pixels * self.module.out_channels
-            keeps_all_views = self._tta and self._tta != "turns"
+            keeps_all_views = self._tta and not self._is_turned
             if keeps_all_views and logits * len(views) > _LOGITS_OF_ALL_VIEWS:
                 gigabytes = 4e-9 * logits * len(views)
                 raise DataError(

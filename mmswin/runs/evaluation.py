@@ -71,8 +71,8 @@ def evaluate_trained(
         _set_value_range(cfg, value_range)
     if slide:
         use_sliding_windows(cfg)
-    if tta == "turns":
-        use_turns(cfg)
+    if tta in turns.TTA_MODES:
+        use_turns(cfg, tta)
     elif tta:
         use_test_time_augmentation(cfg)
     metrics = _run(cfg, hooks)
@@ -105,9 +105,9 @@ def use_test_time_augmentation(cfg: Config) -> None:
     _wrap_model(cfg, cfg.tta_model)
 
 
-def use_turns(cfg: Config) -> None:
+def use_turns(cfg: Config, mode: object = "turns") -> None:
     turns.add_views(cfg)
-    _wrap_model(cfg, turns.averager(cfg))
+    _wrap_model(cfg, turns.averager(cfg, mode))
 
 
 def _wrap_model(cfg: Config, wrapper: Mapping[str, Any]) -> None:

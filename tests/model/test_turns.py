@@ -53,14 +53,39 @@ def assert_equivariant(model, image, **options):
 def test_results_turn_with_the_image(run, seed, size):
     image = scene(seed, size)[0]
     assert_equivariant(run.model, image, tta="turns")
+    assert_equivariant(run.model, image, tta="canonical")
     with pytest.raises(AssertionError):
         assert_equivariant(run.model, image, tta=True)
+
+
+def test_the_canonical_result_is_the_plain_one_of_a_single_turn(run):
+    ramp = np.add.outer(np.arange(64), np.arange(80) // 4)[..., None]
+    image = (scene(100, (64, 80))[0] // 2 + ramp).astype(np.uint8)  # brightest at the bottom right
+    plain, calls = run.model.predict(image, 0), []
+    with run.model.module.backbone.register_forward_hook(lambda _, x, __: calls.append(len(x[0]))):
+        result = run.model.predict(ALL[3](image), 0, tta="canonical")
+    assert calls == [1]
+    if plain.label_map is not None:
+        np.testing.assert_equal(result.label_map, ALL[3](plain.label_map))
+    else:
+        np.testing.assert_allclose(result.scores, plain.scores, atol=1e-5)
+
+
+def test_a_symmetric_image_has_no_one_canonical_turn_and_gets_symmetric_labels(segmentor):
+    half = scene(100, (64, 64))[0]
+    image = np.hstack([half, half[:, ::-1]])
+    plain, labels = (
+        segmentor.model.predict(image, tta=tta).label_map for tta in (None, "canonical")
+    )
+    assert (labels == labels[:, ::-1]).all()
+    assert (plain != plain[:, ::-1]).any()
 
 
 @pytest.mark.parametrize("task", ["segmentor", "detector"])
 def test_so_do_those_of_tiles(task, request):
     model, image = request.getfixturevalue(task).model, scene(100, (47, 101))[0]
     assert_equivariant(model, image, tta="turns", **TILED)
+    assert_equivariant(model, image, tta="canonical", **TILED)
     with pytest.raises(AssertionError):
         assert_equivariant(model, image, **TILED)
 
@@ -111,10 +136,11 @@ def test_a_segmentors_probabilities_are_the_mean_of_the_eight(logits):
     np.testing.assert_allclose(found, total.reshape(found.shape) / 8, atol=1e-5)
 
 
-def test_testing_merges_as_predicting_does(run, monkeypatch, tmp_path):
+@pytest.mark.parametrize("tta", ["turns", "canonical"])
+def test_testing_merges_as_predicting_does(run, monkeypatch, tmp_path, tta):
     image, labels, _ = scene(0, (71, 90))
-    sample = as_tested(run, image, monkeypatch, tmp_path / "set", tta="turns")
-    assert_as_tested(run.model.predict(image, 0, tta="turns"), sample)
+    sample = as_tested(run, image, monkeypatch, tmp_path / "set", tta=tta)
+    assert_as_tested(run.model.predict(image, 0, tta=tta), sample)
     if run.model.task == "segmentation":
         assert (sample.gt_sem_seg.data[0].numpy() == labels).all()
         assert (sample.pred_sem_seg.data[0].numpy() == labels).mean() > 0.85
@@ -123,8 +149,8 @@ def test_testing_merges_as_predicting_does(run, monkeypatch, tmp_path):
 def test_the_flags_value_is_optional(classifier, cli):
     image = scene(100, (55, 90))[0]
     sets.save(Path("a.png"), image)
-    for words, tta in [("--tta a.png", True), ("--tta turns a.png", "turns")]:
-        cli("predict", classifier.folder, *words.split())
+    for words, tta in [("--tta", True), ("--tta turns", "turns"), ("--tta canonical", "canonical")]:
+        cli("predict", classifier.folder, *words.split(), "a.png")
         saved = json.loads(Path("predictions/a.pred.json").read_text())
         assert saved["classes"] == classifier.model.predict(image, tta=tta).as_dict()["classes"]
     assert "takes 'turns'" in cli(

@@ -1,4 +1,4 @@
-"""Quarter turns and flips in a config: ``--augment turns`` and ``--tta turns``."""
+"""Quarter turns and flips in a config: ``--augment turns``, and ``--tta`` over turns."""
 
 from mmengine.config import Config
 
@@ -6,6 +6,7 @@ from mmswin.data.findings import Findings
 from mmswin.errors import ArgumentError
 from mmswin.settings import Settings, kind, nested_dicts
 
+TTA_MODES = ("turns", "canonical")
 _AVERAGERS = {
     "mmpretrain": "mmswin.equivariant.averaging.TurnedClassifier",
     "mmseg": "mmswin.equivariant.averaging.TurnedSegmentor",
@@ -24,14 +25,14 @@ def augment(cfg: Config, findings: Findings) -> None:
     findings.decide("Turns", "each training image gets a random quarter turn and flip (--augment)")
 
 
-def averager(cfg: Config) -> Settings:
+def averager(cfg: Config, mode: object) -> Settings:
     """The ``tta_model`` that takes the eight views."""
     if cfg.get("default_scope") not in _AVERAGERS:
         raise ArgumentError(
-            f"--tta turns takes the models of mmdet, mmseg and mmpretrain, and the default_scope "
+            f"--tta {mode} takes the models of mmdet, mmseg and mmpretrain, and the default_scope "
             f"of {cfg.filename} is {cfg.get('default_scope')!r}."
         )
-    return {"type": _AVERAGERS[cfg.default_scope]}
+    return {"type": _AVERAGERS[cfg.default_scope], "canonical": mode == "canonical"}
 
 
 def add_views(cfg: Config) -> None:
@@ -39,7 +40,7 @@ def add_views(cfg: Config) -> None:
     for dataset in _reading_sets(cfg.test_dataloader):
         steps, first = dataset["pipeline"], kind(dataset["pipeline"][0])
         if "LoadProposals" in map(kind, steps):
-            raise ArgumentError("--tta turns cannot turn proposals that come from a file.")
+            raise ArgumentError("--tta cannot turn proposals that come from a file.")
         at = int(first.startswith("Load") and "Annotations" not in first)
         views = {"type": "mmswin.TurnedViews", "transforms": steps[at:]}
         dataset["pipeline"] = [*steps[:at], views]

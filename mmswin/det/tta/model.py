@@ -9,7 +9,7 @@ from mmengine.structures import InstanceData
 
 from mmswin.det.tta import regions
 from mmswin.det.tta.views import View, pool
-from mmswin.equivariant.averaging import Turned, as_batch, upright_sample, views_by_image
+from mmswin.equivariant.averaging import Turned, TurnedModel, as_batch
 from mmswin.equivariant.groups import Element
 from mmswin.equivariant.raster import turn_image
 from mmswin.equivariant.turns import turn_boxes
@@ -70,24 +70,23 @@ class MultiViewDetector(BaseTTAModel):
         return found
 
 
-class TurnedDetector(MultiViewDetector):
-    """The same merging, of the eight turns of each image.
+class TurnedDetector(TurnedModel, MultiViewDetector):
+    """The same merging, of the turns of each image.
 
     It takes place in the frame of the view that comes first, which is the same for a turned copy
     of the image. So it does not matter that pasting masks, or rounding, favours a corner.
     """
 
     def test_step(self, data: dict[str, Any]) -> list[Any]:
-        return [self._predict_turned(views) for views in views_by_image(data)]
+        return [self._predict_turned(*image) for image in self.images_in(data)]
 
-    def _predict_turned(self, turned: Sequence[Turned]) -> Any:
+    def _predict_turned(self, result: Any, turned: Sequence[Turned]) -> Any:
         to_image = turned[0].turn.inverse()
         views = [self._view(each, each.turn * to_image) for each in turned]
         found = self._merged(views)
         found.bboxes = turn_boxes(to_image, found.bboxes, views[0].image_size)
         if "masks" in found:
             found.masks = turn_image(to_image, found.masks).contiguous()
-        result = upright_sample(turned)
         result.pred_instances = found
         return result
 
