@@ -2,7 +2,7 @@
 
 An image and its turned copy have the same eight views. So whatever resizing, padding and the model
 do to each, the answers turn with the image, as long as merging favours no view. That also holds
-for the views that any rule picks by their pixels: frame averaging (Puny et al. 2022).
+for the views that any rule picks by their pixels, which is known as frame averaging.
 """
 
 import zlib
