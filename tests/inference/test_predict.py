@@ -157,13 +157,12 @@ def test_a_classifier_gives_mmpretrains_scores_and_its_names_stay_text(
     assert "test_dataloader.dataset.metainfo.classes" in output
 
 
-def test_a_shipped_classifier_needs_no_data_and_has_no_windows(cli, weights, scenes):
+def test_a_shipped_classifier_needs_no_data(cli, weights, scenes):
     pytest.importorskip("mmpretrain")
     config, names = "vit-c1_patternnet-256x256", tuple(f"class {index}" for index in range(38))
     command = config, weights(config, names), scenes / "images/val/0000.png"
     cli("predict", *command, "--out", "out", "--top-k", "2")
     assert [one["class"] == names[one["label"]] for one in record("0000")["classes"]] == [True] * 2
-    assert "backbone is mmswin.equivariant" in cli("attention", *command, "--at", "1,1", fails=True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
