@@ -2,8 +2,8 @@
 
     python benchmarks/swin_against_resnext.py --camvid data/camvid --pennfudan data/pennfudan
 
-Each backbone tries the same learning rates with the first seed, and repeats its best with the
-others. Repeat the command to continue. The two sets can run side by side, in a command each.
+Each backbone searches its learning rate in the same way with the first seed, and repeats the best
+with the others. Repeat the command to continue. The sets can run side by side, in a command each.
 """
 
 import argparse
@@ -29,7 +29,7 @@ PRETRAINING = {
     "x50-32x4d": "the A1 recipe with stronger regularisation and augmentation",
     "r50": "the A1 recipe of 'ResNet strikes back', with LAMB",
 }
-RATE_FACTORS = (1, 3, 1 / 3)  # on the recipe's rate
+RATE_STEP = 3
 SIZE = "384x480"  # for the FLOPs: CamVid's images, padded
 
 
@@ -53,8 +53,7 @@ class Comparison:
     def __init__(self, name: str, options: argparse.Namespace) -> None:
         self.name, self.study, self.options = name, STUDIES[name], options
         self.data, self.config = getattr(options, name), recipe.NAMES[self.study.task]
-        usual = load_config(self.config).optim_wrapper.optimizer.lr
-        self.rates = [float(f"{usual * factor:.2g}") for factor in options.rate_factors]
+        self.usual_rate = load_config(self.config).optim_wrapper.optimizer.lr
 
     def folder(self, rate: float) -> Path:
         return self.options.out / self.name / f"lr{rate:g}"
@@ -83,22 +82,43 @@ class Comparison:
 
         return recorded(run / "test.json", {}, score)
 
+    def search(self, backbone: str) -> dict[float, dict[str, Any]]:
+        """The row at each rate, from the recipe's outward until the best has two neighbours."""
+        rows, best = {}, 0  # by the power of RATE_STEP
+        while untried := [power for power in (best, best + 1, best - 1) if power not in rows]:
+            for power in untried:
+                rows[power] = self.train([backbone], self._rate(power), 1)[backbone]
+            best = max(rows, key=lambda power: self._score(rows[power]) or 0)
+        return {self._rate(power): row for power, row in rows.items()}
+
+    def _rate(self, power: int) -> float:
+        return float(f"{self.usual_rate * RATE_STEP**power:.2g}")
+
+    def _score(self, row: dict[str, Any]) -> float | None:
+        return _runs(row).get(0, {}).get(self.study.metrics[0])
+
     def table(self) -> str:
-        backbones, metric = self.options.backbones, self.study.metrics[0]
-        search = {rate: self.train(backbones, rate, 1) for rate in self.rates}
-        headings = ["Backbone", "Params, M", "FLOPs, G", *(f"At {r:g}" for r in sorted(search))]
+        metric = self.study.metrics[0]
+        searches = {name: self.search(name) for name in self.options.backbones}
+        rates = sorted({rate for search in searches.values() for rate in search})
+        headings = ["Backbone", "Params, M", "FLOPs, G", *(f"At {rate:g}" for rate in rates)]
         headings += [f"Val {each.rpartition('/')[2]}" for each in self.study.metrics]
         headings += [f"Test {metric}"] * self.study.has_test_split
         lines = [headings, ["---", *["--:"] * (len(headings) - 1)]]
-        for name in backbones:
-            tried = {rate: _runs(search[rate][name]).get(0, {}).get(metric) for rate in self.rates}
-            best = max(self.rates, key=lambda rate: tried[rate] or 0)
-            row = search[best][name]
+        for name, search in searches.items():
+            tried = {rate: self._score(row) for rate, row in search.items()}
+            best = max(tried, key=lambda rate: tried[rate] or 0)
+            row = search[best]
             if len(_runs(row)) < self.options.seeds:
                 row = self.train([name], best, self.options.seeds)[name]
             cells = [name, f"{row['parameters'] / 1e6:.1f}", f"{row['flops'] / 1e9:.1f}"]
-            for rate, score in sorted(tried.items()):
-                cell = "failed" if score is None else f"{_percent(metric, score):.1f}"
+            for rate in rates:
+                score = tried.get(rate)
+                cell = (
+                    "failed" * (rate in tried)
+                    if score is None
+                    else f"{_percent(metric, score):.1f}"
+                )
                 cells.append(f"**{cell}**" if rate == best else cell)
             cells += [_summary(_runs(row), each) for each in self.study.metrics]
             if self.study.has_test_split:
@@ -128,7 +148,6 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=Path, metavar="DIR")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/swin_against_resnext"))
     parser.add_argument("--backbones", nargs="+", choices=PRETRAINING, default=list(PRETRAINING))
-    parser.add_argument("--rate-factors", nargs="+", type=float, default=RATE_FACTORS)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--steps", type=int, help="of each run; by default the recipe's")
     options = parser.parse_args()
