@@ -44,8 +44,8 @@ class Arm(NamedTuple):
 ARMS = {
     "plain": Arm("Plain", "plain"),
     "augmented": Arm("`--augment turns`", "augmented"),
-    "averaged": Arm("and `--tta turns`", "augmented", "turns"),
-    "canonical": Arm("or `--tta canonical`", "augmented", "canonical"),
+    "canonical": Arm("and `--tta canonical`", "augmented", "canonical"),
+    "averaged": Arm("or `--tta turns`", "augmented", "turns"),
     "lifted": Arm("Lifted to D4", "lifted"),
     "student": Arm("D4 student", "student"),
     "control": Arm("Ordinary student", "control"),
