@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mmswin.data.files import IMAGE_SUFFIXES
 from mmswin.data.images import Header, UnreadableError, read_header, read_masked, read_pixels
 from mmswin.data.no_data import NO_DATA, find_gaps, has_data, lacks_data
 from mmswin.errors import DataError
@@ -38,6 +39,21 @@ def read_gaps(
         return None
     pixels, masked = read_pixels(path, header), read_masked(path, header)
     return find_gaps(pixels, header.marks, used_bands(header, bands), masked)
+
+
+def gaps_as_read(
+    path: object, channels: int, bands: Sequence[int] | None = None
+) -> np.ndarray | None:
+    """The gaps of a file that any config's reader has loaded as so many ``channels``."""
+    if not (path := str(path)).lower().endswith(IMAGE_SUFFIXES):
+        return None
+    try:
+        header = read_header(path)
+        # A reader that keeps the alpha takes it for a band, such as infrared.
+        keeps_alpha = channels == header.bands + header.has_alpha and channels != 3
+        return read_gaps(path, bands or (range(1, channels + 1) if keeps_alpha else None), header)
+    except DataError:  # only that reader takes the file, as from a remote store
+        return None
 
 
 def full_scale_for(brightest: float) -> float:

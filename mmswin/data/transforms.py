@@ -7,13 +7,11 @@ import cv2
 import numpy as np
 from mmengine.dataset import Compose
 
-from mmswin.data.bands import BandReader, read_gaps
-from mmswin.data.files import IMAGE_SUFFIXES
+from mmswin.data.bands import BandReader, gaps_as_read
 from mmswin.data.images import read_header
 from mmswin.data.masks import IGNORED_LABEL, MaskCoding, Value
 from mmswin.data.no_data import lies_in_gaps
 from mmswin.data.painting import paint
-from mmswin.errors import DataError
 from mmswin.registry import TRANSFORMS
 from mmswin.settings import Settings
 
@@ -92,11 +90,7 @@ class LoadVisibleAnnotations:
 
     def __call__(self, results: dict[str, Any]) -> dict[str, Any]:
         results = self._load(results)
-        try:
-            gaps = _gaps_of(results)
-        except DataError:  # the config's own reader took the file, as from a remote store
-            return results
-        if gaps is None:
+        if (gaps := _gaps_of(results)) is None:
             return results
         if (labels := results.get("gt_seg_map")) is not None:
             size = labels.shape[1::-1]
@@ -113,10 +107,6 @@ def _gaps_of(results: dict[str, Any]) -> np.ndarray | None:
     """Another reader than ours does not say where they are."""
     if _GAPS in results:
         return results.pop(_GAPS)
-    path = str(results.get("img_path"))
-    if "img" not in results or not path.lower().endswith(IMAGE_SUFFIXES):
+    if "img" not in results:
         return None
-    header, channels = read_header(path), np.atleast_3d(results["img"]).shape[2]
-    # A reader that keeps the alpha takes it for a band, such as infrared.
-    keeps_alpha = channels == header.bands + header.has_alpha and channels != 3
-    return read_gaps(path, range(1, channels + 1) if keeps_alpha else None, header)
+    return gaps_as_read(results.get("img_path"), np.atleast_3d(results["img"]).shape[2])

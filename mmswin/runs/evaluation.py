@@ -105,7 +105,7 @@ def use_test_time_augmentation(cfg: Config) -> None:
     _wrap_model(cfg, cfg.tta_model)
 
 
-def use_turns(cfg: Config, mode: object = "turns") -> None:
+def use_turns(cfg: Config, mode: object) -> None:
     turns.add_views(cfg)
     _wrap_model(cfg, turns.averager(cfg, mode))
 

@@ -30,6 +30,7 @@ from mmswin.runs.hooks.resuming import BatchRecordHook
 from mmswin.runs.processes import distributed
 from mmswin.runs.processes.sharding import ShardedModel
 from mmswin.runs.progress import Meter, ProgressHook
+from mmswin.settings import Settings, nested_dicts
 
 _RUN_NUMBERS = itertools.count(1)
 _TRACE = "The run failed here:"
@@ -123,6 +124,8 @@ def build_runner(cfg: Config, splits: list[str]) -> Runner:
     for split in splits:
         with as_config_error(f"Cannot prepare the {split} data and loop of {cfg.filename}"):
             preflight.require_samples(runner, split)
+        if split != "train" and cfg.get("default_scope") == "mmdet":
+            _score_outside_gaps(getattr(runner, f"{split}_loop"), cfg[f"{split}_dataloader"])
     if "train" in splits:
         runner.register_hook(BatchRecordHook())
         runner.register_hook(distributed.SameStatisticsHook())
@@ -135,6 +138,13 @@ def _runner_without_gaps(cfg: Config) -> Runner:
     runner = RUNNERS.build(changed) if "runner_type" in cfg else _QuietRunner.from_cfg(changed)
     runner.cfg = copy.deepcopy(cfg)
     return runner
+
+
+def _score_outside_gaps(loop: Any, loader: Settings) -> None:
+    from mmswin.runs.gaps import VisibleEvaluator  # which imports mmdet
+
+    steps = (each for each in nested_dicts(loader) if each.get("type") == readers.OURS)
+    loop.evaluator = VisibleEvaluator(loop.evaluator, next(steps, {}).get("bands"))
 
 
 @contextmanager

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import mmswin
 from mmswin.explain.report.curves import ScoreCounts
+from mmswin.explain.report.detection import DetectionTally
 from mmswin.inference import raster
 from mmswin.inference.maps import gdal
 from mmswin.inference.predictor import Predictor
@@ -120,3 +122,25 @@ def test_detections_in_gaps_are_not_scored(detector, monkeypatch):
     assert 0 < len(expected) < 6
     assert scored[0][1]["scores"] == pytest.approx(expected)
     assert sum(reported) == len(expected)
+
+
+def test_the_report_misses_no_object_in_the_gaps_of_a_configs_own_data(detector, monkeypatch):
+    data, (image, _, boxes) = runs.write_boxes(Path("data"), [51]), scene(51)
+    opacity = np.tile(np.where(np.arange(64) < 32, 255, 0).astype(np.uint8), (64, 1))
+    sets.save(data / "images/51.png", np.dstack([image, opacity]))
+    changes = {
+        "test_dataloader.dataset.data_root": str(data),
+        "test_dataloader.dataset.ann_file": "annotations.json",
+        "test_dataloader.dataset.data_prefix.img": "images/",
+        "test_evaluator.ann_file": "data/annotations.json",
+    }
+    reported, add = [], DetectionTally.add
+
+    def record(tally, index, info, sample):
+        reported.extend(each["bbox"][:2] for each in info["instances"])
+        add(tally, index, info, sample)
+
+    monkeypatch.setattr(DetectionTally, "add", record)
+    (config,) = detector.folder.glob("*.py")
+    mmswin.load(detector.model.checkpoint, config, cfg_options=changes).test(report="out")
+    assert reported == [boxes[0][:2]]

@@ -152,15 +152,13 @@ def _evaluator(cfg: Config, split: str, dataset: Dataset, file: Path) -> Setting
     metric = _METRICS[dataset.task]
     own = (each for each in nested_dicts(cfg[f"{split}_evaluator"]) if kind(each) == metric)
     evaluator = dict(next(own, {"type": metric}))
-    for key in ("format_only", "backend_args", "ignore_index", "skip_gaps", "bands"):
+    for key in ("format_only", "backend_args", "ignore_index"):
         evaluator.pop(key, None)
     if dataset.task == Task.DETECTION:
         has_boxes = "bbox" in evaluator.get("metric", "bbox")
         has_masks = heads.draws_masks(cfg) and dataset.has_instance_masks()
         kinds = ["bbox"] * (has_boxes or not has_masks) + ["segm"] * has_masks
         evaluator.update(ann_file=str(file), metric=kinds)
-        if any(sample.has_gaps for sample in dataset.samples):
-            evaluator.update(type="mmswin.CocoMetric", skip_gaps=True, bands=dataset.bands)
     elif dataset.task == Task.CLASSIFICATION:
         evaluator["topk"] = heads.fitting_topk(evaluator.get("topk", 1), len(dataset.classes))
     return evaluator

@@ -54,7 +54,9 @@ class ReportHook(Hook):
             info = self._dataset.get_data_info(index)
             if "img_path" in info and sample.get("img_path", info["img_path"]) != info["img_path"]:
                 raise ArgumentError("--report needs a test sampler that keeps one order.")
-            self._tally.add(index, info, _as_scored(sample, runner.test_evaluator.metrics))
+            if as_scored := getattr(runner.test_evaluator, "visible", None):
+                info = as_scored(info)
+            self._tally.add(index, info, sample)
 
     def after_test(self, runner: Any) -> None:
         for other in (dist.gather_object(self._tally) or ())[1:]:
@@ -93,15 +95,6 @@ class ReportHook(Hook):
 
     def _read(self, index: int) -> np.ndarray:
         return self._reader(self._dataset.get_data_info(index))["img"]
-
-
-def _as_scored(sample: Any, metrics: Sequence[Any]) -> Any:
-    """Without the detections that a metric passes over, where the image has no data."""
-    for metric in (each for each in metrics if hasattr(each, "outside_gaps")):
-        kept = metric.outside_gaps(sample.img_path, sample.pred_instances.bboxes)
-        if kept is not None:
-            return sample.new(pred_instances=sample.pred_instances[np.array(kept, int)])
-    return sample
 
 
 def _keeps_logits(segmentor: Any) -> bool:
