@@ -95,8 +95,8 @@ class TurnedClassifier(TurnedModel):
     def test_step(self, data: dict[str, Any]) -> list[Any]:
         images = self.images_in(data)
         # Views share batches: one small image alone would spend its time reading the weights.
-        views, size = [view for image in images for view in image.views], max(len(images), 8)
-        scores = {}
+        views = [view for image in images for view in image.views]
+        size, scores = max(len(images), len(TURNS)), {}
         for _, alike in groupby(sorted(views, key=_shape), key=_shape):
             while batch := list(islice(alike, size)):
                 for view, found in zip(batch, self.module.test_step(as_batch(*batch)), strict=True):
