@@ -26,6 +26,7 @@ FORMS: dict[str, tuple[str, dict[str, Any], tuple[int, ...]]] = {  # suffix, lay
     "tiled": (".tif", _TILED | _PACKED, (7_500, 15_000, 30_000)),
     "striped": (".tif", _PACKED, (30_000,)),
     "16-bit": (".tif", _TILED | _PACKED | {"dtype": "uint16"}, (15_000,)),
+    "16-bit-striped": (".tif", _PACKED | {"dtype": "uint16"}, (30_000,)),
     "png": (".png", _PACKED, (30_000,)),
     "jpeg": (".jpg", _PACKED, (15_000,)),
 }

@@ -28,6 +28,7 @@ AUTO = {**OURS, "value_range": "auto"}
 def _small_is_large(monkeypatch):
     monkeypatch.setattr(raster, "HELD_PIXELS", 0)
     monkeypatch.setattr(windows, "_STEP_BYTES", 2000)
+    monkeypatch.setattr(windows, "_HELD_BYTES", 12_000)  # a tile's rows fit only in 8 bits
 
 
 def pixels(bands, dtype=np.uint8):

@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import tifffile
@@ -21,6 +22,7 @@ FORMATS = ("PNG", "TIFF")
 _COLOURS = tifffile.PHOTOMETRIC
 _LARGEST_BLOCK_BYTES = 64 * 2**20
 _STEP_BYTES = 2 * 2**20  # of rows read at once, which must fit into GDAL's cache
+_HELD_BYTES = 96 * 2**20  # of the rows that are kept; more go to a temporary file
 
 
 def in_memory(pixels: np.ndarray, masked: np.ndarray | None) -> Cut:
@@ -70,6 +72,10 @@ def _open(path: Path, header: Header, bands: Sequence[int], stack: ExitStack) ->
         driver = gdal.DRIVERS[header.format]
         return stack.enter_context(rasterio.open(file.absolute(), driver=driver))
 
+    def windows_of(dataset: Any, bands: Sequence[int], of_mask: bool = False) -> _Windows:
+        rows = stack.enter_context(SpooledTemporaryFile(_HELD_BYTES))  # noqa: SIM115
+        return _Windows(dataset, bands, of_mask, rows)
+
     image, count = dataset_of(path), header.bands + header.has_alpha
     beside = dataset_of(file) if header.marks.has_mask and (file := tiff.mask_file(path)) else None
     for dataset in filter(None, (image, beside)):
@@ -85,9 +91,9 @@ def _open(path: Path, header: Header, bands: Sequence[int], stack: ExitStack) ->
         tiff.require_checksums(path)
     alpha = [count - 1] * header.marks.ends_in_alpha
     needed = [0] if palette is not None else sorted({*bands, *alpha})
-    values, mask = _Windows(image, [band + 1 for band in needed]), None
+    values, mask = windows_of(image, [band + 1 for band in needed]), None
     if header.marks.has_mask:
-        mask = _Windows(beside, beside.indexes) if beside else _Windows(image, [1], of_mask=True)
+        mask = windows_of(beside, beside.indexes) if beside else windows_of(image, [1], True)
 
     def cut(window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         with reading(path):
@@ -108,39 +114,45 @@ def _open(path: Path, header: Header, bands: Sequence[int], stack: ExitStack) ->
 class _Windows:
     """Some bands of a data set, as ``[rows, columns, bands]``.
 
-    Compressed rows can only be decoded whole, and a PNG's only in order. So the last window's
-    are kept, and windows that go down the image decode each row once.
+    Compressed rows can only be decoded whole, and a PNG's only in order. So the last window's are
+    kept in ``rows``, as a ring, and windows that go down the image decode each row once.
     """
 
-    def __init__(self, dataset: Any, bands: Sequence[int], of_mask: bool = False) -> None:
+    def __init__(self, dataset: Any, bands: Sequence[int], of_mask: bool, rows: IO[bytes]) -> None:
         self._read, self._bands = dataset.read_masks if of_mask else dataset.read, list(bands)
         self._dtype = np.dtype(np.uint8 if of_mask else dataset.dtypes[0])
         is_packed = of_mask or dataset.driver == "PNG" or dataset.compression is not None
         self._keeps_rows = is_packed and dataset.block_shapes[0][1] == dataset.width
         self._step = max(_STEP_BYTES // (dataset.width * dataset.count * self._dtype.itemsize), 1)
-        self._rows = np.empty((0, dataset.width, len(bands)), self._dtype)
-        self._held = range(0)
+        self._width, self._pixel_bytes = dataset.width, len(bands) * self._dtype.itemsize
+        self._rows, self._ring, self._held = rows, 0, range(0)
 
     def read(self, window: Window) -> np.ndarray:
+        pixels = np.empty((*window.size, len(self._bands)), self._dtype)
         if not self._keeps_rows:
-            pixels = np.empty((*window.size, len(self._bands)), self._dtype)
             self._fill(pixels, window.top, window.left)
             return pixels
         if window.top not in self._held or window.bottom > self._held.stop:
             self._hold(range(window.top, window.bottom))
-        return self._rows[window.counted_from(0, self._held.start).slices].copy()
+        for row, values in enumerate(pixels, window.top):
+            values.data.cast("B")[:] = self._seek(row, window.left).read(values.nbytes)
+        return pixels
 
     def _hold(self, wanted: range) -> None:
-        kept = range(wanted.start, self._held.stop) if wanted.start in self._held else range(0)
-        before, start = self._rows, wanted.start - self._held.start
-        if len(wanted) > len(before):
-            self._rows = np.empty((len(wanted), *before.shape[1:]), self._dtype)
-        for row in range(len(kept)):  # NumPy would copy an overlapping slice first
-            self._rows[row] = before[start + row]
-        del before
-        for row in range(len(kept), len(wanted), self._step):
-            self._fill(self._rows[row : min(row + self._step, len(wanted))], wanted[row], 0)
+        if len(wanted) > self._ring:
+            self._ring, self._held = len(wanted), range(0)
+            self._rows.truncate(self._ring * self._width * self._pixel_bytes)
+        first = self._held.stop if wanted.start in self._held else wanted.start
+        decoded = np.empty((self._step, self._width, len(self._bands)), self._dtype)
+        for top in range(first, wanted.stop, self._step):
+            self._fill(some := decoded[: wanted.stop - top], top, 0)
+            for row, values in enumerate(some, top):
+                self._seek(row, 0).write(values.data)
         self._held = wanted
+
+    def _seek(self, row: int, column: int) -> IO[bytes]:
+        self._rows.seek((row % self._ring * self._width + column) * self._pixel_bytes)
+        return self._rows
 
     def _fill(self, pixels: np.ndarray, top: int, left: int) -> None:
         window = (top, top + pixels.shape[0]), (left, left + pixels.shape[1])
