@@ -71,6 +71,11 @@ def test_crop(plan, config, write, tested):
     assert cfg.model.get("data_preprocessor", {}).get("size") in (None, (96, 96))
 
 
+def test_sliding_windows_take_the_crops_size_and_keep_their_overlap(plan):
+    cfg, _ = plan(UPERNET, "--data", runs.write_masks(Path("d"), range(5)), "--crop", 96)
+    assert cfg.model.test_cfg == {"mode": "whole", "crop_size": (96, 96), "stride": (64, 64)}
+
+
 @pytest.mark.parametrize(
     ("config", "write"),
     [

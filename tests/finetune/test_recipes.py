@@ -90,6 +90,9 @@ def test_a_recipe_trains_and_its_checkpoint_needs_no_adapted_config(
     runs.assert_same(by_name.predict(image, 0), model.predict(image, 0))
     if task == Task.SEGMENTATION:
         assert model.predict(image, tta=True).label_map.shape == image.shape[:2]
+        for windows in (model.module.test_cfg, by_name.module.test_cfg):
+            assert windows.crop_size == (64, 64)
+            assert windows.stride == pytest.approx((2 / 3 * 64,) * 2, abs=1)
 
 
 def test_photos_of_any_resolution_are_shown_alike_and_small(plan):
@@ -140,7 +143,8 @@ def test_a_narrow_class_counts_even_if_one_mask_has_it(plan, monkeypatch):
 def test_a_segmentor_slides_if_any_image_ends_up_large(plan):
     given = "--data", runs.write_masks(Path("d"), range(5))
     assert plan(*given, "--zoom", 16)[0].model.test_cfg.mode == "whole"  # 2048x2048
-    assert plan(*given, "--zoom", 17)[0].model.test_cfg.mode == "slide"
+    large = plan(*given, "--zoom", 17, "--crop", 96)[0].model.test_cfg
+    assert (large.mode, large.crop_size) == ("slide", (1024, 1024))
 
 
 def test_a_detector_does_not_enlarge_huge_scenes_and_says_what_they_cost(plan, monkeypatch):

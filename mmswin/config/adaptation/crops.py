@@ -10,6 +10,7 @@ from mmswin.errors import ArgumentError
 from mmswin.settings import kind, nested_dicts
 
 _CROP = "mmswin.BalancedCrop"
+_WINDOW_KEYS = ("crop_size", "stride")
 # A classifier's steps, with the setting that gives their size.
 _CLASSIFIER_SIZES = {
     **dict.fromkeys(("Resize", "ResizeEdge", "RandomResizedCrop"), "scale"),
@@ -20,7 +21,7 @@ _CLASSIFIER_SIZES = {
 
 
 def set_crop(cfg: Config, side: int) -> None:
-    """A classifier is tested at that size too. A detector or segmentor still sees whole images."""
+    """A classifier is tested at that size too, and a segmentor's sliding windows take it."""
     if cfg.get("default_scope") == "mmpretrain":
         _resize_classifier(cfg, side)
         return
@@ -39,6 +40,22 @@ def set_crop(cfg: Config, side: int) -> None:
             step["size"] = size
     if (padding := parts.preprocessor(cfg) or {}).get("size"):
         padding["size"] = size
+    if windows := _windows(cfg):  # which keep their overlap
+        pairs = zip(windows["stride"], windows["crop_size"], strict=True)
+        windows["stride"] = tuple(max(1, round(side * step / own)) for step, own in pairs)
+        windows["crop_size"] = size
+
+
+def repeat_windows(cfg: Config, trained: Any) -> None:
+    """Give a segmentor the sliding windows of the model that was adapted from it."""
+    if (ours := _windows(cfg)) and (theirs := _windows(trained)):
+        ours.update({key: tuple(theirs[key]) for key in _WINDOW_KEYS})
+
+
+def _windows(cfg: Any) -> Any:
+    """A segmentor's ``test_cfg``, if it has what ``--slide`` needs."""
+    settings = cfg["model"].get("test_cfg") or {}
+    return settings if all(settings.get(key) for key in _WINDOW_KEYS) else None
 
 
 def describe(cfg: Config) -> str | None:

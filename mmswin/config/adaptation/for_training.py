@@ -71,9 +71,9 @@ def adapt(
         else:
             sizes.require_no_slivers(cfg, dataset)
             sizes.describe(cfg, dataset)
+        tuning.apply(cfg, options, findings, is_recipe=bool(fitting))
         if fitting:
             recipe.fit_large_images(cfg, dataset)
-        tuning.apply(cfg, options, findings, is_recipe=bool(fitting))
         _point_at_splits(cfg, dataset)
         capacity.fit(cfg, dataset, dataset.samples, cfg_options, is_trained=False)
         samples = _filter_empty_images(cfg, dataset, options)

@@ -48,6 +48,8 @@ def repeat_adaptation(cfg: Config, trained: Mapping[str, Any], count: int) -> No
         recipe.repeat(cfg, trained)
     elif record.get("crop") and cfg.default_scope == "mmpretrain" and sizes.has_one_size(cfg):
         crops.set_crop(cfg, record["crop"])
+    if record.get("crop") or record.get("recipe"):
+        crops.repeat_windows(cfg, trained)
     if heads.semantic_branch(cfg) and not heads.semantic_branch(trained):
         heads.remove_semantic_branch(cfg)
     if heads.draws_masks(cfg) and not heads.draws_masks(trained):

@@ -130,4 +130,4 @@ def repeat(cfg: Config, trained: Any) -> None:
         step.pop("scale", None)
         step.update({key: other[key] for key in ("scale", "scale_factor") if key in other})
     if (trained["model"].get("test_cfg") or {}).get("mode") == "slide":
-        cfg.model.test_cfg = dict(_SLIDE)
+        cfg.model.test_cfg.mode = "slide"
