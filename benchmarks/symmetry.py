@@ -59,8 +59,9 @@ def model_options(data: str, model: str) -> dict[str, Any]:
     backbone: dict[str, Any] = {"type": "mmswin.EquivariantSwin", "group": "D4"}
     options: dict[str, Any] = {}
     first = 96  # the first map's channels
-    if model == "control":  # at least as fast as the D4 student
-        backbone, first = {"embed_dims": 64, "num_heads": (2, 4, 8, 16)}, 64
+    if model == "control":  # of about the D4 student's cost, which on ISBI includes its head
+        first = 128 if data == "isbi" else 64
+        backbone = {"embed_dims": first, "num_heads": tuple(first // 32 << n for n in range(4))}
     elif data == "isbi":  # the heads are equivariant too, and take every orientation
         first *= 8 if model == "lifted" else 1
         options["model.type"] = "mmswin.EquivariantEncoderDecoder"
@@ -75,6 +76,8 @@ def model_options(data: str, model: str) -> dict[str, Any]:
     else:  # at a rate of about 5e-4
         backbone = STUDENT | backbone
         options["optim_wrapper.paramwise_cfg.backbone_lr_mult"] = 0.25
+        if data == "isbi":  # a student has seen no other size than its crops'
+            options["model.test_cfg.mode"] = "slide"
     widths = [first << stage for stage in range(4)]
     if data != "eurosat":
         options[f"model.{'decode_head' if data == 'isbi' else 'neck'}.in_channels"] = widths
