@@ -16,7 +16,12 @@ Result = TypeVar("Result")
 # torch.compiler gained these two questions in torch 2.3 and 2.7.
 _is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
 _TELLS_EXPORT_FROM_COMPILE = hasattr(torch.compiler, "is_exporting")
-_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)
+
+
+def _is_exporting() -> bool:
+    """Under torch.compile, torch 2.11's answer is always yes. The flag behind it is right."""
+    is_claimed = _TELLS_EXPORT_FROM_COMPILE and torch.compiler.is_exporting()
+    return is_claimed and getattr(torch.compiler, "_is_exporting_flag", True)
 
 
 def is_exporting() -> bool:
