@@ -60,7 +60,7 @@ def write_boxes(root, seeds, classes=CLASSES[1:]):
         coco["images"].append({"id": seed, "file_name": f"{seed}.png", "width": 64, "height": 64})
         for id, box in enumerate(boxes, 1):
             entry = {"id": 2 * seed + id, "image_id": seed, "category_id": id, "bbox": box}
-            entry |= {"area": box[2] * box[3], "segmentation": [sets.polygon(box)]}
+            entry |= {"area": box[2] * box[3], "segmentation": [sets.polygon(box)], "iscrowd": 0}
             coco["annotations"].append(entry)
     (root / "annotations.json").write_text(json.dumps(coco))
     return root
