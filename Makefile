@@ -17,8 +17,9 @@ BUILD_INPUTS = pyproject.toml setup.py $(shell find mmswin -name '*.c' -o -name 
 demo: $(VENV)/.installed-all
 	$(BIN)/mmswin demo
 
+# Many tests ask for equal bits, which a GPU does not give. test-gpu has those for it.
 test: lint
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	CUDA_VISIBLE_DEVICES= $(BIN)/pytest $(PYTEST_FLAGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
