@@ -17,7 +17,7 @@ BUILD_INPUTS = pyproject.toml setup.py $(shell find mmswin -name '*.c' -o -name 
 demo: $(VENV)/.installed-all
 	$(BIN)/mmswin demo
 
-# Many tests ask for equal bits, which a GPU does not give. test-gpu has those for it.
+# Many tests ask for equal bits, which a GPU does not give. test-gpu runs the GPU's tests.
 test: lint
 	CUDA_VISIBLE_DEVICES= $(BIN)/pytest $(PYTEST_FLAGS)
 

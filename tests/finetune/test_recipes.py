@@ -91,8 +91,7 @@ def test_a_recipe_trains_and_its_checkpoint_needs_no_adapted_config(
     if task == Task.SEGMENTATION:
         assert model.predict(image, tta=True).label_map.shape == image.shape[:2]
         for windows in (model.module.test_cfg, by_name.module.test_cfg):
-            assert windows.crop_size == (64, 64)
-            assert windows.stride == pytest.approx((2 / 3 * 64,) * 2, abs=1)
+            assert (windows.crop_size, windows.stride) == ((64, 64), (42, 42))
 
 
 def test_photos_of_any_resolution_are_shown_alike_and_small(plan):
